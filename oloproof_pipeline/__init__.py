@@ -1,0 +1,1 @@
+"""Release gates for systems that read or make images, audio or video."""

@@ -1,0 +1,61 @@
+"""The one error tree.
+
+OloproofError
+├── ConfigError           exit 2: bad configuration or usage
+├── RunStopped            exit 5: the run cannot go on; finished work is kept
+│   └── MediaChanged      a file is not the recorded content
+├── NoAnswer              one case is missing; the run goes on
+│   └── MediaUnavailable  a recorded file is gone
+├── DamagedMedia          a file is empty, cut short or undecodable; its case fails
+└── TransientError        raised by a system that wants to be retried
+"""
+
+
+class OloproofError(Exception):
+    """An error whose message is fit to show without a traceback."""
+
+    exit_code = 5
+
+
+class ConfigError(OloproofError):
+    """A file, value or argument is wrong. The message names its place."""
+
+    exit_code = 2
+
+
+class RunStopped(OloproofError):
+    """The run cannot go on, and can never be allowed."""
+
+
+class MediaChanged(RunStopped):
+    """A file's bytes are not those that were recorded."""
+
+    def __init__(self, uri: str) -> None:
+        super().__init__(
+            f"{uri} is not the recorded content: it changed after it was recorded. "
+            "If cases or runs write to the same path, write under current_case().output_dir instead."
+        )
+        self.uri = uri
+
+
+class NoAnswer(OloproofError):
+    """One case has no verdict. `code` is stored beside the message."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class MediaUnavailable(NoAnswer):
+    """A file is gone or cannot be read."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("media_unavailable", message)
+
+
+class DamagedMedia(OloproofError):
+    """The bytes are no whole picture, sound or video. The message does not name the file."""
+
+
+class TransientError(OloproofError):
+    """Raise this from a system to have the call retried."""

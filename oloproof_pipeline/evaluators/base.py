@@ -1,0 +1,167 @@
+"""What every evaluator is given, what it answers, and what makes its version."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, cast
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.suite.block import Block
+from oloproof_pipeline.values import digest_of
+
+T = TypeVar("T")
+Status = Literal["pass", "fail", "missing", "excluded"]
+CaseField = Literal["id", "input", "expected", "output", "metadata"]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`details` is JSON, such as transcripts and frame times. No field holds a path, a key or media bytes."""
+
+    status: Status
+    reason: str = ""
+    code: str | None = None
+    measurements: dict[str, float] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    served_model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """One executed case as an evaluator sees it. `expected` is None where the dataset gives none."""
+
+    id: str
+    input: Any
+    expected: Any
+    output: Any
+    metadata: dict[str, Any]
+    files: tuple[MediaFile, ...] = ()
+    reference: MediaFile | None = None
+
+
+Evaluate = Callable[[Subject], Verdict]
+
+
+class Remember(Protocol):
+    def __call__(self, key: str, work: Callable[[], Any]) -> Any:
+        """The JSON value stored under `key`. Else `work()` is run, by one thread only, and stored unless it raises."""
+
+
+@dataclass
+class Services:
+    """What the evaluators of one pass share.
+
+    `concurrency` is the most calls in flight to one endpoint and model from this process.
+    `rate_share` is this process's part of any rate limit: below 1 where several workers judge.
+    """
+
+    root: Path
+    concurrency: int
+    transcripts: Remember
+    warn: Callable[[str], None]
+    rate_share: float = 1.0
+    stack: ExitStack = field(default_factory=ExitStack)
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    def shared(self, key: object, make: Callable[[], AbstractContextManager[T]]) -> T:
+        """One object per key, such as an endpoint, closed when the pass ends. Call it from `Evaluator.open`."""
+        if key not in self._shared:
+            self._shared[key] = self.stack.enter_context(make())
+        return cast(T, self._shared[key])
+
+
+class Evaluator(Block):
+    """An entry under `evaluators:`. Validate it with `context={"root": project_folder}`.
+
+    Every command builds these, so a subclass's module imports its codecs and clients only when it evaluates.
+    """
+
+    type: str
+    criterion: str = Field(min_length=1, max_length=200)
+    on_execution_error: Literal["missing", "fail"] = "missing"
+
+    # Raise this whenever the same options and bytes could give another verdict.
+    implementation: ClassVar[int] = 1
+    # Options that cannot change a verdict, as pydantic's `exclude` takes them.
+    unversioned: ClassVar[dict[str, Any]] = {}
+
+    _root: Path = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _bind(self, info: ValidationInfo) -> "Evaluator":
+        self._root = (info.context or {}).get("root", Path.cwd())
+        # A file that cannot be read is reported now, with the entry's line.
+        _ = self.work_version
+        return self
+
+    def named_content(self) -> dict[str, str]:
+        """Digests of the files and templates that the options name. Raises ValueError if one cannot be read."""
+        return {}
+
+    @cached_property
+    def work_version(self) -> str:
+        """What verdicts are reused under: a renamed criterion pays for nothing again."""
+        names = {"criterion": True, "on_execution_error": True}
+        # Defaults are left out so that a release which adds an option keeps every version.
+        options = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=names | self.unversioned)
+        return digest_of([self.type, self.implementation, options, self.named_content()])
+
+    @cached_property
+    def version(self) -> str:
+        return digest_of([self.work_version, self.criterion, self.on_execution_error])
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether it decides only once labels agree with it."""
+        return False
+
+    @property
+    def called_model(self) -> str | None:
+        """The model that a verdict pays for, by its name in `pricing`."""
+        return None
+
+    @property
+    def cacheable(self) -> bool:
+        return True
+
+    @property
+    def rubric(self) -> str | None:
+        """What a person who labels this criterion is asked."""
+        return None
+
+    @property
+    def fields_read(self) -> tuple[CaseField, ...]:
+        """The fields of a case that a verdict depends on. The subject's other fields are not to be read."""
+        return ()
+
+    def sees(self, item: MediaItem) -> bool:
+        """Whether a recorded file is among `Subject.files`, and so in the verdict's key."""
+        return False
+
+    def reference_of(self, expected: Any) -> str | None:
+        """The path or URL of the file that arrives as `Subject.reference`.
+
+        If it cannot be read the case is missing, `reference_unavailable`, and nothing is evaluated.
+        """
+        return None
+
+    def preflight(self) -> None:
+        """Raise ConfigError for what would fail every case, such as an unset key. Runs before any paid call."""
+
+    def admit(self, item: MediaItem) -> None:
+        """Raise ConfigError if these options can never evaluate a file that it sees. Runs before any judging."""
+
+    def open(self, services: Services) -> AbstractContextManager[Evaluate]:
+        """The function that gives verdicts, called from many threads. Override this where it needs a service."""
+        return nullcontext(self.evaluate)
+
+    def evaluate(self, subject: Subject) -> Verdict:
+        """One verdict. NoAnswer makes the case missing; RunStopped and ConfigError end the run."""
+        raise TypeError(f"{type(self).__name__} gives verdicts only through open()")

@@ -1,0 +1,1 @@
+"""Projects that `oloproof init` copies."""

@@ -1,0 +1,1 @@
+"""Counts and a policy in, decisions out. Nothing here reads a file."""

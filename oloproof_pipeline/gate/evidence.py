@@ -1,0 +1,101 @@
+"""What a gate decides on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """The verdicts of one criterion."""
+
+    passed: int = 0
+    failed: int = 0
+    missing: int = 0
+    excluded: int = 0
+
+    @property
+    def observed(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def eligible(self) -> int:
+        return self.observed + self.missing
+
+
+@dataclass(frozen=True, slots=True)
+class Pairs:
+    """The candidate's verdicts against the baseline's, case by case."""
+
+    better: int = 0
+    worse: int = 0
+    same: int = 0
+    missing: int = 0
+    excluded: int = 0
+
+    @property
+    def observed(self) -> int:
+        return self.better + self.worse + self.same
+
+    @property
+    def eligible(self) -> int:
+        return self.observed + self.missing
+
+
+@dataclass(frozen=True, slots=True)
+class Confusion:
+    """A judge version against the labels of random samples. Each case counts once."""
+
+    both_pass: int = 0
+    both_fail: int = 0
+    false_pass: int = 0  # the judge passed what the label fails
+    false_fail: int = 0
+    disputed_pass: int = 0  # people disagree, and the judge passed it
+    disputed_fail: int = 0
+    unjudged: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """The labels of a run's own random sample, split by the judge's verdict.
+
+    In each Counts, `passed` and `failed` are labels, and `missing` is rows left blank or disputed.
+    """
+
+    judged_pass: Counts
+    judged_fail: Counts
+    unjudged: Counts
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """Where an evaluator version stands. One that needs no validation has a standing only once retired."""
+
+    status: Literal["UNVALIDATED", "VALIDATED", "RETIRED"]
+    confusion: Confusion = Confusion()
+    model_changed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RunEvidence:
+    """One metric of one run, over all cases or over one slice (`scope`, such as `metadata.colour=red`).
+
+    `groups` is set where cases share a `group_id`: one Counts per group, and one for each case without.
+    """
+
+    metric: str
+    counts: Counts
+    scope: str | None = None
+    groups: tuple[Counts, ...] | None = None
+    standing: Standing | None = None
+    sample: Sample | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PairedEvidence:
+    """One metric of two runs. `scope` and `groups` are as in RunEvidence."""
+
+    metric: str
+    pairs: Pairs
+    scope: str | None = None
+    groups: tuple[Pairs, ...] | None = None
+    standing: Standing | None = None

@@ -1,0 +1,1 @@
+"""Samples, sheets and agreement."""

@@ -1,0 +1,80 @@
+"""Verified reads: bytes are handed out only while they are the recorded content."""
+
+import io
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar, cast
+
+from oloproof_pipeline.errors import MediaChanged
+from oloproof_pipeline.media import formats, places
+from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.values import digest_of_bytes
+
+T = TypeVar("T")
+
+HELD_BYTES = 16 * 2**20
+
+
+class MediaFile:
+    """One recorded file, for the time that one case is evaluated.
+
+    A small file is read once and held; a large one is streamed. Every way of reading raises
+    MediaChanged if the bytes are not the recorded ones, and MediaUnavailable if they are gone.
+    """
+
+    def __init__(self, item: MediaItem, root: Path) -> None:
+        self.item = item
+        self._root = root
+        self._derived: dict[Callable[..., Any], Any] = {}
+        self._lock = threading.RLock()
+
+    def derive(self, work: Callable[["MediaFile"], T]) -> T:
+        """`work(self)`, computed once however many evaluators ask."""
+        with self._lock:
+            if work not in self._derived:
+                self._derived[work] = work(self)
+            return cast(T, self._derived[work])
+
+    def read(self) -> bytes:
+        """All the bytes. Look at `item.size_bytes` first."""
+        return self.derive(MediaFile._read)
+
+    def head(self) -> bytes:
+        """The first bytes, enough for `formats.sniff`."""
+        return self.derive(MediaFile._head)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """A seekable stream at its start."""
+        if self.item.size_bytes <= HELD_BYTES:
+            yield io.BytesIO(self.read())
+            return
+        with places.open_file(self._root, self.item.uri) as source:
+            before = _last_write(source)
+            if places.measure(source) != (self.item.digest, self.item.size_bytes):
+                raise MediaChanged(self.item.uri)
+            source.seek(0)
+            try:
+                yield source
+            finally:
+                if _last_write(source) != before:
+                    raise MediaChanged(self.item.uri)
+
+    def _read(self) -> bytes:
+        with places.open_file(self._root, self.item.uri) as source:
+            data = source.read(self.item.size_bytes + 1)
+        if len(data) != self.item.size_bytes or digest_of_bytes(data) != self.item.digest:
+            raise MediaChanged(self.item.uri)
+        return data
+
+    def _head(self) -> bytes:
+        with self.open() as source:
+            return source.read(formats.HEAD_BYTES)
+
+
+def _last_write(source: IO[bytes]) -> tuple[int, int, int]:
+    facts = os.fstat(source.fileno())
+    return facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns

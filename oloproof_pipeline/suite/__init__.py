@@ -1,0 +1,1 @@
+"""A project's files, read into frozen, typed models."""

@@ -1,0 +1,1 @@
+"""Running the system under test."""

@@ -1,0 +1,1 @@
+"""Running a project's own Python in a child process."""

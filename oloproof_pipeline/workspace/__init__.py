@@ -1,0 +1,1 @@
+"""The workbench for a team, and the collector that serves its media."""
