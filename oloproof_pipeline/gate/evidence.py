@@ -53,6 +53,18 @@ class Confusion:
     disputed_fail: int = 0
     unjudged: int = 0
 
+    @property
+    def agreed(self) -> int:
+        return self.both_pass + self.both_fail
+
+    @property
+    def disputed(self) -> int:
+        return self.disputed_pass + self.disputed_fail
+
+    @property
+    def judged(self) -> int:
+        return self.agreed + self.false_pass + self.false_fail + self.disputed
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -64,6 +76,11 @@ class Sample:
     judged_pass: Counts
     judged_fail: Counts
     unjudged: Counts
+
+    @property
+    def labels(self) -> Counts:
+        strata = (self.judged_pass, self.judged_fail, self.unjudged)
+        return Counts(sum(s.passed for s in strata), sum(s.failed for s in strata), sum(s.missing for s in strata))
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +105,7 @@ class RunEvidence:
     groups: tuple[Counts, ...] | None = None
     standing: Standing | None = None
     sample: Sample | None = None
+    run_cases: int | None = None  # for a slice, the cases of the whole run, from which samples are drawn
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +117,6 @@ class PairedEvidence:
     scope: str | None = None
     groups: tuple[Pairs, ...] | None = None
     standing: Standing | None = None
+
+
+Evidence = RunEvidence | PairedEvidence

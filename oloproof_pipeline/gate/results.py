@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-State = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
+from oloproof_pipeline.suite.policy import State as State
+
 Action = Literal["ALLOW", "WARN", "BLOCK"]
+Basis = Literal["measured", "judge", "labels"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +26,13 @@ class Metric:
     metric: str
     scope: str | None
     figure: Figure
-    basis: Literal["measured", "judge", "labels"]
+    basis: Basis
     observed: int
     failures: int  # in a comparison, the cases that got worse
     missing: int
     excluded: int
     judge_figure: Figure | None = None
+    labelled: int = 0  # how many of the run's own labels `figure` rests on
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,3 +56,31 @@ class Outcome:
     action: Action
     exit_code: int
     decisions: tuple[Decision, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """A judge against labels. `labelled` cases have both; `kappa` is None where only one class occurs."""
+
+    agreement: Figure
+    bias: Figure
+    kappa: float | None
+    agreed: int
+    labelled: int
+    unjudged: int
+    disputed: int
+    pass_agreement: float | None  # the share of labelled passes that the judge passed
+    fail_agreement: float | None
+    clears: bool
+    shortfall: str
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """What would settle one rule. A figure is None where more of that would not help."""
+
+    rule_id: str
+    text: str
+    more_cases: int | None = None
+    more_labels: int | None = None
+    passes_needed: int | None = None

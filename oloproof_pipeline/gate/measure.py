@@ -1,0 +1,128 @@
+"""Counts in, an estimate and its interval out."""
+
+from collections.abc import Sequence
+
+from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
+from oloproof_pipeline.gate.results import Basis, Figure, Metric
+from oloproof_pipeline.stats.betting import grouped_mean, paired_difference
+from oloproof_pipeline.stats.binomial import clopper_pearson
+from oloproof_pipeline.stats.score import EXACT_UP_TO, corrected_score
+from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE, Policy
+
+CLOPPER_PEARSON = "clopper_pearson@1"
+CORRECTED_SCORE = "corrected_score@1"
+CLUSTERED_RATE = "clustered_bounded_rate@1"
+CLUSTERED_DIFFERENCE = "clustered_bounded_difference@1"
+LABELLED_RATE = "melded_labelled_rate@1"
+CLUSTERED_LABELLED_RATE = "clustered_melded_labelled_rate@1"
+
+
+def measure_run(evidence: RunEvidence, policy: Policy) -> Metric:
+    """The labelled rate where the run has labels of its own, and otherwise the verdicts' rate."""
+    counts, sample = evidence.counts, own_sample(evidence)
+    figure = rate(counts, evidence.groups, policy.alpha)
+    return Metric(
+        evidence.metric,
+        evidence.scope,
+        labelled_rate(counts, sample, evidence.groups, policy.alpha) if sample else figure,
+        "labels" if sample else _basis(evidence.standing),
+        observed=counts.observed,
+        failures=counts.failed,
+        missing=counts.missing,
+        excluded=counts.excluded,
+        judge_figure=figure if sample else None,
+        labelled=sample.labels.observed if sample else 0,
+    )
+
+
+def measure_pairs(evidence: PairedEvidence, policy: Policy) -> Metric:
+    pairs = evidence.pairs
+    return Metric(
+        evidence.metric,
+        evidence.scope,
+        difference(pairs, evidence.groups, policy),
+        _basis(evidence.standing),
+        observed=pairs.observed,
+        failures=pairs.worse,
+        missing=pairs.missing,
+        excluded=pairs.excluded,
+    )
+
+
+def own_sample(evidence: RunEvidence) -> Sample | None:
+    """A sheet that nobody has begun to fill in is no sample yet."""
+    return evidence.sample if evidence.sample and evidence.sample.labels.observed else None
+
+
+def is_clustered(groups: Sequence[Counts | Pairs] | None) -> bool:
+    return any(group.eligible > 1 for group in groups or ())
+
+
+def _basis(standing: Standing | None) -> Basis:
+    # A retired check has a standing too, but it has never been held against labels.
+    if standing is None or (standing.status == "RETIRED" and standing.confusion == Confusion()):
+        return "measured"
+    return "judge"
+
+
+def rate(counts: Counts, groups: Sequence[Counts] | None, alpha: float, copies: float = 1) -> Figure:
+    """`copies` weighs each group that many times, for planning."""
+    estimate = counts.passed / counts.observed if counts.observed else None
+    if groups and is_clustered(groups):
+        totals = ((group.passed, group.failed, group.eligible) for group in groups)
+        return Figure(estimate, *grouped_mean(totals, alpha, copies), CLUSTERED_RATE)
+    return Figure(estimate, *clopper_pearson(counts.passed, counts.failed, counts.missing, alpha), CLOPPER_PEARSON)
+
+
+def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, copies: float = 1) -> Figure:
+    """`copies` weighs each group that many times, for planning."""
+    estimate = (pairs.better - pairs.worse) / pairs.observed if pairs.observed else None
+    if groups and is_clustered(groups):
+        totals = ((group.better + group.same / 2, group.worse + group.same / 2, group.eligible) for group in groups)
+        lower, upper = grouped_mean(totals, policy.alpha, copies)
+        return Figure(estimate, 2 * lower - 1, 2 * upper - 1, CLUSTERED_DIFFERENCE)
+    arguments = (pairs.better, pairs.worse, pairs.same, pairs.missing, policy.alpha)
+    if policy.difference_method == BOUNDED:
+        return Figure(estimate, *paired_difference(*arguments), BOUNDED)
+    if pairs.eligible > EXACT_UP_TO:
+        return Figure(estimate, *corrected_score(*arguments), CORRECTED_SCORE)
+    from oloproof_pipeline.stats.exact import exact_score
+
+    return Figure(estimate, *exact_score(*arguments), EXACT_SCORE)
+
+
+def labelled_rate(counts: Counts, sample: Sample, groups: Sequence[Counts] | None, alpha: float) -> Figure:
+    """The rate at which people would pass the cases, from the judge's verdicts and a sample's labels."""
+    labels, clustered = sample.labels, is_clustered(groups)
+    if not clustered and sample.judged_pass.eligible + sample.judged_fail.eligible >= counts.observed:
+        unlabelled = max(counts.eligible, labels.eligible) - labels.observed
+        return rate(Counts(labels.passed, labels.failed, unlabelled), None, alpha)
+    from oloproof_pipeline.stats import melding
+
+    case_effect, label_effect = _design_effects(groups, labels.eligible) if groups and clustered else (1.0, 1.0)
+
+    def stratum(cases: int, its: Counts, effect: float) -> melding.Stratum:
+        return melding.Stratum(cases / case_effect, its.passed / effect, its.failed / effect, its.missing / effect)
+
+    bounds = melding.labelled_rate(
+        stratum(counts.passed, sample.judged_pass, label_effect),
+        stratum(counts.failed, sample.judged_fail, label_effect),
+        stratum(max(counts.missing, sample.unjudged.eligible), sample.unjudged, case_effect),
+        alpha,
+    )
+    return Figure(_labelled_estimate(counts, sample), *bounds, CLUSTERED_LABELLED_RATE if clustered else LABELLED_RATE)
+
+
+def _design_effects(groups: Sequence[Counts], sampled: int) -> tuple[float, float]:
+    """How many cases, and how many sampled cases, are worth one independent case if each group moves as one."""
+    cases = sum(group.eligible for group in groups)
+    effect = sum(group.eligible**2 for group in groups) / cases
+    return effect, 1 + (effect - 1) * min(1, (sampled - 1) / (cases - 1))
+
+
+def _labelled_estimate(counts: Counts, sample: Sample) -> float:
+    """Where no label fell among the judge's passes, or among its fails, its word stands for them."""
+    high, low = sample.judged_pass, sample.judged_fail
+    passes = counts.passed * (high.passed / high.observed if high.observed else 1)
+    passes += counts.failed * (low.passed / low.observed if low.observed else 0)
+    return (passes + sample.unjudged.passed) / (counts.observed + sample.unjudged.observed)

@@ -1,0 +1,90 @@
+"""How much more evidence would settle a rule, if what is added looks like what has been seen."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from oloproof_pipeline.gate.evidence import Counts, Evidence, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clustered, labelled_rate, own_sample, rate
+from oloproof_pipeline.gate.results import Figure, State
+from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
+from oloproof_pipeline.stats.roots import least_count
+from oloproof_pipeline.stats.score import corrected_score
+from oloproof_pipeline.suite.policy import EXACT_SCORE, Policy, Rule
+
+MOST_CASES = 1_000_000
+
+
+class Forecast(NamedTuple):
+    more: int
+    state: State
+
+
+def more_cases(rule: Rule, evidence: Evidence, policy: Policy) -> Forecast | None:
+    """The cases to add, once the missing ones have verdicts; 0 where that alone would do."""
+    if isinstance(evidence, PairedEvidence):
+        return _forecast(rule, lambda more: _grown_difference(evidence, more, policy), MOST_CASES)
+    counts = evidence.counts
+    if sample := own_sample(evidence):
+        # More cases are only asked for once all are labelled, so they grow at the labels' rate.
+        share = labelled_rate(counts, sample, None, policy.alpha).estimate or 0
+        passed = round(share * counts.eligible)
+        counts = Counts(passed, counts.eligible - passed)
+        if is_clustered(evidence.groups):
+            return _forecast(rule, lambda more: _fully_labelled(counts, evidence, more, policy), MOST_CASES)
+    groups = tuple(replace(group, missing=0) for group in evidence.groups or ())
+
+    def figure(more: int) -> Figure:
+        total = counts.eligible + more
+        return rate(_grown(counts, total), groups, policy.alpha, total / counts.observed)
+
+    return _forecast(rule, figure, MOST_CASES)
+
+
+def more_labels(rule: Rule, evidence: RunEvidence, sample: Sample, policy: Policy) -> Forecast | None:
+    """The labels to add to this run's sample, counting its blank rows as the first of them."""
+    counts, labelled = evidence.counts, sample.judged_pass.observed + sample.judged_fail.observed
+
+    def figure(more: int) -> Figure:
+        among_passes = round((labelled + more) * counts.passed / max(counts.observed, 1))
+        grown = Sample(
+            _grown(sample.judged_pass if sample.judged_pass.observed else Counts(passed=1), among_passes),
+            _grown(
+                sample.judged_fail if sample.judged_fail.observed else Counts(failed=1), labelled + more - among_passes
+            ),
+            sample.unjudged,
+        )
+        return labelled_rate(counts, grown, evidence.groups, policy.alpha)
+
+    return _forecast(rule, figure, counts.observed - labelled, start=1)
+
+
+def _forecast(rule: Rule, figure: Callable[[int], Figure], limit: int, start: int = 0) -> Forecast | None:
+    def settles(more: int) -> bool:
+        return hold_interval(rule, figure(more))[0] != UNDECIDED
+
+    more = 0 if start == 0 and settles(0) else least_count(settles, limit)
+    return None if more is None else Forecast(more, hold_interval(rule, figure(more))[0])
+
+
+def _grown(counts: Counts, total: int) -> Counts:
+    passed = round(total * counts.passed / counts.observed)
+    return Counts(passed, total - passed)
+
+
+def _fully_labelled(counts: Counts, evidence: RunEvidence, more: int, policy: Policy) -> Figure:
+    grown = _grown(counts, counts.eligible + more)
+    sample = Sample(Counts(passed=grown.passed), Counts(failed=grown.failed), Counts())
+    return labelled_rate(grown, sample, evidence.groups, policy.alpha)
+
+
+def _grown_difference(evidence: PairedEvidence, more: int, policy: Policy) -> Figure:
+    pairs, total = evidence.pairs, evidence.pairs.eligible + more
+    copies = total / pairs.observed
+    better = round(pairs.better * copies)
+    worse = min(round(pairs.worse * copies), total - better)
+    groups = tuple(replace(group, missing=0) for group in evidence.groups or ())
+    if policy.difference_method == EXACT_SCORE and not is_clustered(groups):
+        # A search over the exact interval would take seconds. This one is a little wider.
+        return Figure(None, *corrected_score(better, worse, total - better - worse, 0, policy.alpha), CORRECTED_SCORE)
+    return difference(Pairs(better, worse, total - better - worse), groups, policy, copies)

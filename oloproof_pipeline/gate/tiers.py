@@ -1,0 +1,71 @@
+"""The order in which a rule is decided: review, then trust in the evidence, then the rule itself."""
+
+from oloproof_pipeline.gate.agreement import clears_bars
+from oloproof_pipeline.gate.evidence import Evidence, RunEvidence, Standing
+from oloproof_pipeline.gate.guard import survives
+from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
+from oloproof_pipeline.gate.results import Action, Decision, Metric, State
+from oloproof_pipeline.gate.rules import UNDECIDED, hold, limits, with_labels
+from oloproof_pipeline.suite.policy import Policy, Rule
+
+ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy"})
+
+
+def decide_rule(rule: Rule, evidence: Evidence, policy: Policy) -> Decision:
+    """The decision, without its next step."""
+    metric = _measure(rule, evidence, policy)
+    state, reasons = _state(rule, metric, evidence, policy)
+    blocks = state in policy.block_on or not ALWAYS_BLOCK.isdisjoint(reasons)
+    action: Action = "BLOCK" if blocks else "WARN" if state in policy.warn_on else "ALLOW"
+    floor, ceiling = limits(rule)
+    return Decision(rule.id, rule.kind, metric, state, tuple(reasons), action, "", floor, ceiling, rule.max_failures)
+
+
+def _measure(rule: Rule, evidence: Evidence, policy: Policy) -> Metric:
+    if not isinstance(evidence, RunEvidence):
+        return measure_pairs(evidence, policy)
+    metric, sample = measure_run(evidence, policy), own_sample(evidence)
+    return with_labels(metric, sample) if sample and rule.max_failures is not None else metric
+
+
+def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tuple[State, list[str]]:
+    review, gaps = _review(rule, evidence.standing), _gaps(rule, metric)
+    # A review that the policy waves through must not carry a gap in the evidence with it.
+    if review and (not gaps or "MANUAL_REVIEW" in policy.block_on):
+        return "MANUAL_REVIEW", review
+    if doubts := gaps + _distrust(evidence.standing, policy):
+        return UNDECIDED, doubts
+    state, reason = hold(rule, metric)
+    if state == "PASS" and isinstance(evidence, RunEvidence) and not survives(rule, metric, evidence, policy):
+        return UNDECIDED, ["judge_bias_could_change_outcome"]
+    return state, [reason]
+
+
+def _review(rule: Rule, standing: Standing | None) -> list[str]:
+    return _applying(
+        policy_requires_review=rule.requires_manual_review,
+        evaluator_retired=standing is not None and standing.status == "RETIRED",
+    )
+
+
+def _gaps(rule: Rule, metric: Metric) -> list[str]:
+    missing_share = metric.missing / (metric.observed + metric.missing) if metric.missing else 0
+    return _applying(
+        no_observations=metric.observed == 0,
+        missingness_exceeds_policy=rule.max_missing_fraction is not None and missing_share > rule.max_missing_fraction,
+    )
+
+
+def _distrust(standing: Standing | None, policy: Policy) -> list[str]:
+    if standing is None or not policy.require_validated_evaluators:
+        return []
+    validated = standing.status == "VALIDATED"
+    return _applying(
+        evaluator_not_validated=standing.status == "UNVALIDATED",
+        evaluator_below_policy_bar=validated and not clears_bars(standing.confusion, policy),
+        evaluator_recalibration_required=validated and standing.model_changed,
+    )
+
+
+def _applying(**reasons: bool) -> list[str]:
+    return [reason for reason, applies in reasons.items() if applies]
