@@ -1,1 +1,1 @@
-"""What a model is asked, how it is reached, and how its reply is read."""
+"""Asking a model: the request, the providers' wire formats, the shared endpoint and the reader of replies."""

@@ -1,0 +1,140 @@
+"""One model at one address: its concurrency, its rate limit, retries, and when to stop trying."""
+
+import random
+import threading
+import time
+from contextlib import closing
+
+import httpx
+
+from oloproof_pipeline.errors import NoAnswer, RunStopped
+from oloproof_pipeline.evaluators.base import Services
+from oloproof_pipeline.evaluators.judge import failures
+from oloproof_pipeline.evaluators.judge.connections import Connections, Post, ReplyTooLarge
+from oloproof_pipeline.evaluators.judge.failures import Failure
+from oloproof_pipeline.evaluators.judge.options import ServedModel
+
+FIRST_BACKOFF_S = 0.5
+ATTEMPTS = 4
+# Enough doublings of the backoff to outlast a limit by the minute.
+RATE_LIMITED_ATTEMPTS = 8
+FAILED_CALLS_TO_GIVE_UP = 8
+
+
+class Endpoint:
+    """Shared by every evaluator and thread that calls this model.
+
+    Once it has failed for good, calls are not retried, and for as long as the last futile attempt took they are
+    not made at all. So a dead server costs a run seconds, and the first reply from it restores everything.
+    """
+
+    def __init__(self, address: str, model: str, concurrency: int) -> None:
+        self.name = f"{model} at {address.partition('?')[0]}"
+        self._connections = Connections(address)
+        self._slots = threading.Semaphore(concurrency)
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._why_stopped = ""
+        self._spacing_s = 0.0
+        self._next_start = 0.0
+        self._replies = 0
+        self._failed_calls = 0
+        self._resting: tuple[float, Failure] | None = None
+
+    @classmethod
+    def shared(cls, served: ServedModel, services: Services) -> "Endpoint":
+        """Where evaluators give one endpoint different rate limits, the lowest holds."""
+        address, model = served.address, served.model
+        endpoint = services.shared((cls, address, model), lambda: closing(cls(address, model, services.concurrency)))
+        if served.requests_per_minute:
+            spacing_s = 60 / (served.requests_per_minute * services.rate_share)
+            endpoint._spacing_s = max(endpoint._spacing_s, spacing_s)
+        return endpoint
+
+    def call(self, post: Post, served: ServedModel, key: str | None) -> bytes:
+        """The body of a successful reply. Raises NoAnswer or RunStopped."""
+        errors = refusals = 0
+        replies_seen = self._replies
+        while True:
+            with self._slots:
+                self._wait_for_turn()
+                started = time.monotonic()
+                outcome = self._attempt(post, served, key)
+                if isinstance(outcome, bytes):
+                    self._answered()
+                    return outcome
+                if outcome.code == "model_rate_limited":
+                    # While other calls get through, this one has only been unlucky.
+                    refusals = refusals + 1 if self._replies == replies_seen else 1
+                    replies_seen = self._replies
+                else:
+                    errors += 1
+                wait_s = self._plan_retry(outcome, errors, refusals, time.monotonic() - started)
+            self._stopped.wait(wait_s)
+
+    def close(self) -> None:
+        self._stop("the run has ended")
+        self._connections.close()
+
+    def _attempt(self, post: Post, served: ServedModel, key: str | None) -> bytes | Failure:
+        try:
+            response = self._connections.post(post, served.timeout_s)
+        except (httpx.HTTPError, httpx.InvalidURL, ReplyTooLarge) as error:
+            return failures.of_error(error, served.timeout_s, key)
+        if 200 <= response.status < 300:
+            return response.body
+        return failures.of_response(response, key, served.key_variable)
+
+    def _wait_for_turn(self) -> None:
+        while not self._stopped.is_set():
+            with self._lock:
+                now = time.monotonic()
+                if self._resting and now < self._resting[0]:
+                    raise self._no_answer(self._resting[1], " (not asked, after earlier calls failed so)")
+                wait_s = self._next_start - now
+                if wait_s <= 0:
+                    self._next_start = now + self._spacing_s
+                    return
+            self._stopped.wait(wait_s)
+        raise RunStopped(self._why_stopped)
+
+    def _answered(self) -> None:
+        with self._lock:
+            self._replies += 1
+            self._failed_calls, self._resting = 0, None
+
+    def _plan_retry(self, failure: Failure, errors: int, refusals: int, took_s: float) -> float:
+        """The seconds to wait before another attempt. Raises where there is to be none."""
+        if failure.fatal:
+            self._stop(f"{self.name} {failure.what.rstrip('.')}. Finished work is kept.")
+        if self._stopped.is_set():
+            raise RunStopped(self._why_stopped)
+        if failure.code == "model_refused_request":
+            self._answered()
+            raise self._no_answer(failure)
+        limited = failure.code == "model_rate_limited"
+        backoff_s = FIRST_BACKOFF_S * 2 ** ((refusals if limited else errors) - 1) * random.uniform(1, 1.25)
+        wait_s = backoff_s if failure.wait_s is None else failure.wait_s
+        with self._lock:
+            if limited:
+                self._next_start = max(self._next_start, time.monotonic() + wait_s)
+            attempts_left = errors < ATTEMPTS and refusals < RATE_LIMITED_ATTEMPTS
+            if failure.retry and attempts_left and self._failed_calls < FAILED_CALLS_TO_GIVE_UP:
+                return wait_s
+            self._count_failed_call(failure, wait_s if limited else took_s)
+        raise self._no_answer(failure)
+
+    def _count_failed_call(self, failure: Failure, rest_s: float) -> None:
+        # An error or a timeout may be one case's doing; a closed port or a lasting 429 is not.
+        whole_endpoint = failure.code in ("model_unreachable", "model_rate_limited")
+        self._failed_calls += FAILED_CALLS_TO_GIVE_UP if whole_endpoint else 1
+        if self._failed_calls >= FAILED_CALLS_TO_GIVE_UP and failure.code != "model_error":
+            self._resting = (time.monotonic() + rest_s, failure)
+
+    def _stop(self, why: str) -> None:
+        with self._lock:
+            self._why_stopped = self._why_stopped or why
+            self._stopped.set()
+
+    def _no_answer(self, failure: Failure, note: str = "") -> NoAnswer:
+        return NoAnswer(failure.code, f"{self.name} {failure.what}{note}")

@@ -1,0 +1,57 @@
+"""Calling a judge or a transcriber as a run does, without a run."""
+
+from contextlib import contextmanager
+
+from oloproof_pipeline.evaluators.base import Services, Subject
+from oloproof_pipeline.evaluators.rubric_judge import RubricJudge
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.formats import by_extension
+from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.values import digest_of_bytes
+
+
+def judge_of(server, root=None, **options):
+    fields = {"type": "rubric_judge", "criterion": "good", "model": "m", "rubric_text": "Pass a good output."}
+    fields |= {"provider": server.flavour, "base_url": server.url} | options
+    given = {name: value for name, value in fields.items() if value is not None}
+    return RubricJudge.model_validate(given, context={"root": root} if root else None)
+
+
+def services_of(transcripts=None, concurrency=4, warn=print, **more):
+    kept = {} if transcripts is None else transcripts
+
+    def remember(key, work):
+        if key not in kept:
+            kept[key] = work()
+        return kept[key]
+
+    return Services(root=None, concurrency=concurrency, transcripts=remember, warn=warn, **more)
+
+
+@contextmanager
+def opened(evaluator, **services_options):
+    services = services_of(**services_options)
+    with services.stack, evaluator.open(services) as evaluate:
+        yield evaluate
+
+
+def verdict_of(evaluator, *files, transcripts=None, **fields):
+    with opened(evaluator, transcripts=transcripts) as evaluate:
+        return evaluate(subject_of(*files, **fields))
+
+
+def subject_of(*files, output="a caption", input="a question", expected=None):
+    return Subject("case", input, expected, output, {}, files)
+
+
+def recorded(path, role="output", mime_type=None, name=None):
+    data = path.read_bytes()
+    item = MediaItem(
+        mime_type=mime_type or by_extension(path.name).mime_type,
+        uri=path.name,
+        digest=digest_of_bytes(data),
+        size_bytes=len(data),
+        role=role,
+        name=name or path.name,
+    )
+    return MediaFile(item, path.parent)

@@ -1,0 +1,115 @@
+"""What each model API refuses. The flavour openai_compatible is as strict as llama.cpp and Ollama together."""
+
+import base64
+import io
+import re
+
+from PIL import Image
+
+SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+    "wav": rb"(RIFF|RIFX|RF64)....WAVE",
+    "mp3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    "flac": rb"fLaC",
+    "ogg": rb"OggS",
+    "webm": rb"\x1a\x45\xdf\xa3",
+    "mp4": rb"....ftyp",
+    "m4a": rb"....ftyp",
+}
+UPLOAD_TYPES = {"mp3": "mpeg", "m4a": "mp4"}
+FIELDS = {
+    "openai": {"model", "messages", "temperature", "max_tokens", "max_completion_tokens", "response_format"},
+    "openai_compatible": {"model", "messages", "temperature", "max_tokens", "response_format"},
+    "anthropic": {"model", "messages", "temperature", "max_tokens", "output_config"},
+}
+
+
+class Refused(Exception):
+    def __init__(self, message, status=400):
+        self.message, self.status = message, status
+
+
+def require(condition, message, status=400):
+    if not condition:
+        raise Refused(message, status)
+
+
+def looks_like(kind, data):
+    return kind in SIGNATURES and re.match(SIGNATURES[kind], data, re.DOTALL)
+
+
+def check_key(flavour, headers, key):
+    sent = headers.get("x-api-key") if flavour == "anthropic" else headers.get("authorization")
+    wanted = key if flavour == "anthropic" else f"Bearer {key}"
+    require(key is None or sent == wanted, f"Incorrect API key provided: {sent}", 401)
+
+
+def check_chat(flavour, headers, body, size):
+    """The text, and the images and audio as (type, base64). A model named `reasoning...` is as strict as those are."""
+    require(headers.get("content-type") == "application/json", "the body must be JSON", 415)
+    require(size <= (32_000_000 if flavour == "anthropic" else 50_000_000), "request too large", 413)
+    require(set(body) <= FIELDS[flavour], f"unknown fields {set(body) - FIELDS[flavour]}")
+    require(None not in body.values() and body.get("model"), "a field is null or model is absent")
+    if body["model"].startswith("reasoning"):
+        require(body.get("temperature", 1) == 1, "temperature is not supported with this model")
+        require(flavour != "openai" or "max_tokens" not in body, "use max_completion_tokens")
+    if flavour == "anthropic":
+        require(headers.get("anthropic-version") == "2023-06-01", "anthropic-version is required")
+        require("max_tokens" in body, "max_tokens is required")
+    _check_schema(body)
+    (message,) = body["messages"]
+    require(message["role"] == "user", "one user message is expected")
+    content = message["content"]
+    first, *parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    images = [_image(flavour, part) for part in parts if part["type"] != "input_audio"]
+    audio = [_audio(flavour, part) for part in parts if part["type"] == "input_audio"]
+    return first["text"], images, audio
+
+
+def _check_schema(body):
+    if "response_format" in body:
+        given = body["response_format"]["json_schema"]
+        require(given.get("name"), "json_schema needs a name")
+    elif "output_config" in body:
+        given = body["output_config"]["format"]
+        require(set(given) == {"type", "schema"}, "format takes type and schema")
+    else:
+        return
+    schema = given["schema"]
+    require(set(schema["required"]) == set(schema["properties"]), "every property must be required")
+    require(schema.get("additionalProperties") is False, "additionalProperties must be false")
+
+
+def _image(flavour, part):
+    require(part["type"] == ("image" if flavour == "anthropic" else "image_url"), f"unknown part {part['type']}")
+    if flavour == "anthropic":
+        kind, encoded = part["source"]["media_type"], part["source"]["data"]
+        require(len(encoded) <= 5 * 2**20, "image exceeds 5 MB maximum")
+    else:
+        kind, _, encoded = part["image_url"]["url"].removeprefix("data:").partition(";base64,")
+    data = base64.b64decode(encoded)
+    require(kind.startswith("image/") and looks_like(kind, data), f"the image is not {kind}, or that is unsupported")
+    if flavour == "openai_compatible":
+        require(kind in ("image/png", "image/jpeg"), "failed to load image")
+        return kind, encoded
+    with Image.open(io.BytesIO(data)) as image:
+        require(flavour != "anthropic" or max(image.size) <= 8000, "image dimensions exceed 8000 pixels")
+        require(flavour != "openai" or kind != "image/gif" or not image.is_animated, "animated GIF is not supported")
+    return kind, encoded
+
+
+def _audio(flavour, part):
+    require(flavour != "anthropic", "unknown part input_audio")
+    kind, encoded = part["input_audio"]["format"], part["input_audio"]["data"]
+    require(kind in ("wav", "mp3") and looks_like(kind, base64.b64decode(encoded)), f"the audio is not {kind}")
+    return kind, encoded
+
+
+def check_upload(upload, size):
+    require(size <= 25 * 2**20, "maximum content size limit exceeded", 413)
+    extension = (upload.filename or "").rpartition(".")[2]
+    require(looks_like(extension, upload.data), "invalid file format")
+    require(upload.content_type.partition("/")[2] == UPLOAD_TYPES.get(extension, extension), "wrong content type")

@@ -1,0 +1,233 @@
+"""A stand-in for the model APIs on loopback, which refuses what the real ones refuse.
+
+with ModelServer() as server:
+    server.decide = lambda request: request.output["caption"] == "red"
+    server.script("not a verdict", Reply(429, headers={"Retry-After": "1"}))  # the next two replies
+    ... base_url: server.url ...
+    assert server.calls == 3
+"""
+
+import base64
+import json
+import socket
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.parser import BytesParser
+from email.policy import HTTP
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import model_rules
+from tests.support.model_rules import Refused
+
+
+@dataclass
+class Reply:
+    """A raw reply. `body` is JSON, text or bytes. `drip_s` passes between its bytes; `hang_up` sends nothing."""
+
+    status: int = 200
+    body: object = ""
+    headers: dict = field(default_factory=dict)
+    drip_s: float = 0.0
+    hang_up: bool = False
+
+
+@dataclass
+class Request:
+    """A chat request that the API would take."""
+
+    headers: dict
+    body: dict
+    text: str
+    images: list
+    image_types: list
+    audio: list
+    at: float
+
+    def section(self, name, until):
+        return self.text.split(f"{name}:\n", 1)[1].split(f"\n\n{until}", 1)[0]
+
+    @property
+    def rubric(self):
+        return self.section("Rubric", "Input:\n")
+
+    @property
+    def input(self):
+        return json.loads(self.section("Input", "Expected:\n"))
+
+    @property
+    def expected(self):
+        return json.loads(self.section("Expected", "Output:\n"))
+
+    @property
+    def output(self):
+        return json.loads(self.section("Output", "Return exactly"))
+
+
+@dataclass
+class Upload:
+    """A transcription request."""
+
+    headers: dict
+    fields: dict
+    filename: str
+    content_type: str
+    data: bytes
+
+
+class ModelServer:
+    """`calls` counts every chat request, and `requests` holds those that were not refused as malformed.
+
+    `decide(request)` gives a bool, the model's text, or a Reply. `transcribe(upload)` gives text or a Reply.
+    With `key` set, any other key is refused. `stop()` and `start()` keep the port.
+    """
+
+    def __init__(self, flavour="openai_compatible", *, key=None, port=0):
+        self.flavour, self.key, self.port = flavour, key, port
+        self.decide = lambda request: True
+        self.transcribe = lambda upload: "hello world"
+        self.delay = 0.0
+        self.model = None  # None answers with the model that was asked for
+        self.calls = self.connections = self.peak_in_flight = 0
+        self.requests, self.transcriptions, self.refusals = [], [], []
+        self._script, self._sockets = deque(), set()
+        self._in_flight = 0
+        self._lock = threading.Lock()
+        self._server = None
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    def script(self, *replies):
+        """Answer the next chat requests so, each as `decide` would."""
+        self._script.extend(replies)
+
+    def start(self):
+        self._server = _Server(("127.0.0.1", self.port), _Handler)
+        self._server.double = self
+        self.port = self._server.server_address[1]
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def stop(self):
+        """Die as a process does: open connections are cut."""
+        server, self._server = self._server, None
+        if server:
+            server.shutdown()
+            server.server_close()
+        for connection in list(self._sockets):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def completion(self, text, *, stop=None, model="double", **message):
+        """A successful reply in this flavour's format. `stop` is its finish_reason or stop_reason."""
+        if self.flavour == "anthropic":
+            content = [{"type": "thinking", "thinking": '{"pass": false}', "signature": ""}]
+            content += [] if text is None else [{"type": "text", "text": text}]
+            body = {"type": "message", "role": "assistant", "content": content, "stop_reason": stop or "end_turn"}
+            usage = {"input_tokens": 100, "output_tokens": 10}
+        else:
+            choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": stop or "stop"}
+            body = {"object": "chat.completion", "choices": [choice]}
+            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        return Reply(body={**body, "model": self.model or model, "usage": usage})
+
+    def answer(self, path, headers, data):
+        chat = path == ("/v1/messages" if self.flavour == "anthropic" else "/v1/chat/completions")
+        with self._lock:
+            self.calls += chat
+            self._in_flight += 1
+            self.peak_in_flight = max(self.peak_in_flight, self._in_flight)
+        try:
+            if not chat and (path != "/v1/audio/transcriptions" or self.flavour == "anthropic"):
+                raise Refused(f"no route {path}", 404)
+            model_rules.check_key(self.flavour, headers, self.key)
+            return self._chat(headers, data) if chat else self._transcription(headers, data)
+        except Refused as refusal:
+            self.refusals.append(refusal.message)
+            return Reply(refusal.status, {"error": {"type": "invalid_request_error", "message": refusal.message}})
+        finally:
+            with self._lock:
+                self._in_flight -= 1
+
+    def _chat(self, headers, data):
+        body = json.loads(data)
+        text, encoded_images, encoded_audio = model_rules.check_chat(self.flavour, headers, body, len(data))
+        images = [base64.b64decode(encoded) for _, encoded in encoded_images]
+        audio = [base64.b64decode(encoded) for _, encoded in encoded_audio]
+        request = Request(headers, body, text, images, [kind for kind, _ in encoded_images], audio, time.monotonic())
+        with self._lock:
+            self.requests.append(request)
+            answer = self._script.popleft() if self._script else self.decide
+        time.sleep(self.delay)
+        answer = answer(request) if callable(answer) else answer
+        if isinstance(answer, Reply):
+            return answer
+        if not isinstance(answer, str):
+            answer = json.dumps({"pass": bool(answer), "rationale": "The double says so."})
+        return self.completion(answer, model=body["model"])
+
+    def _transcription(self, headers, data):
+        form = BytesParser(policy=HTTP).parsebytes(f"Content-Type: {headers['content-type']}\r\n\r\n".encode() + data)
+        parts = {part.get_param("name", header="content-disposition"): part for part in form.iter_parts()}
+        if "file" not in parts or "model" not in parts:
+            raise Refused("file and model are required")
+        file = parts.pop("file")
+        fields = {name: part.get_payload(decode=True).decode() for name, part in parts.items()}
+        upload = Upload(headers, fields, file.get_filename(), file.get_content_type(), file.get_payload(decode=True))
+        model_rules.check_upload(upload, len(data))
+        self.transcriptions.append(upload)
+        time.sleep(self.delay)
+        answer = self.transcribe(upload)
+        return answer if isinstance(answer, Reply) else Reply(body={"text": answer})
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    block_on_close = False
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        double = self.server.double
+        with double._lock:
+            double.connections += 1
+            double._sockets.add(self.connection)
+        try:
+            with suppress(ConnectionError):
+                super().handle()
+        finally:
+            double._sockets.discard(self.connection)
+
+    def do_POST(self):
+        length = int(self.headers["content-length"])
+        data = self.rfile.read(length)
+        if len(data) < length:  # the client was killed
+            self.close_connection = True
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.double.answer(self.path.partition("?")[0], headers, data)
+        if reply.hang_up:
+            self.close_connection = True
+            return
+        body = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+        body = body.encode() if isinstance(body, str) else body
+        sent = {"Content-Type": "application/json", "Content-Length": len(body), **reply.headers}
+        head = f"HTTP/1.1 {reply.status} Reply\r\n" + "".join(f"{name}: {value}\r\n" for name, value in sent.items())
+        whole = head.encode() + b"\r\n" + body
+        step = 1 if reply.drip_s else len(whole)
+        for start in range(0, len(whole), step):
+            self.wfile.write(whole[start : start + step])
+            time.sleep(reply.drip_s)
