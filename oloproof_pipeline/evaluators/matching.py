@@ -1,0 +1,85 @@
+"""What the checks against a reference share: naming the reference, and fingerprinting it."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
+
+from pydantic import Field, model_validator
+
+from oloproof_pipeline.errors import DamagedMedia, NoAnswer
+from oloproof_pipeline.evaluators.base import Subject, Verdict
+from oloproof_pipeline.evaluators.measuring import Measuring, Reading
+from oloproof_pipeline.media import places
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.values import ABSENT, lookup
+
+T = TypeVar("T")
+
+_KEPT = 16
+_fingerprints: OrderedDict[tuple[str, object], Any] = OrderedDict()
+_fingerprinting = threading.Lock()
+
+
+class ReferenceCheck(Measuring):
+    """Compares each file that it sees with one reference."""
+
+    reference_file: str | None = Field(default=None, min_length=1)
+    reference_field: str | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _has_one_reference(self) -> Self:
+        if (self.reference_file is None) == (self.reference_field is None):
+            raise ValueError(f"{self.type} needs exactly one of reference_file and reference_field")
+        return self
+
+    def named_content(self) -> dict[str, str]:
+        # A URL is not fetched by every command that reads the options. Its digest is in each verdict's key.
+        if self.reference_file is None or places.is_remote(self.reference_file):
+            return {}
+        try:
+            with places.open_file(self._root, places.portable(self._root, self.reference_file)) as source:
+                return {"reference_file": places.measure(source)[0]}
+        except NoAnswer as error:
+            raise ValueError(f"reference_file: {error}") from error
+
+    def reference_of(self, expected: Any) -> str | None:
+        if self.reference_file is not None:
+            return self.reference_file
+        place = lookup(expected, self.reference_field)
+        if place is ABSENT or place is None or place == "":
+            return None
+        # A value that is no path names no file, so the case is missing and not quietly excluded.
+        return place if isinstance(place, str) else repr(place)
+
+    def against_reference(
+        self, subject: Subject, fingerprint: Callable[[MediaFile], T], compare: Callable[[MediaFile, T, Reading], None]
+    ) -> Verdict:
+        if subject.reference is None:
+            return Verdict("excluded", f"expected has no {self.reference_field}")
+        try:
+            wanted = self.of_reference(subject.reference, fingerprint)
+        except NoAnswer as error:
+            return Verdict("missing", str(error), error.code)
+        return self.over_files(subject, lambda file, reading: compare(file, wanted, reading))
+
+    def of_reference(self, reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
+        """`fingerprint(reference)`, with any trouble reported as the reference's and without its name."""
+        try:
+            return _once(reference, fingerprint) if self.reference_file else fingerprint(reference)
+        except DamagedMedia as damage:
+            raise NoAnswer("reference_unavailable", f"the reference is damaged: {damage}") from damage
+        except NoAnswer as error:
+            cause = str(error).removeprefix(f"{reference.item.label}: ").replace(reference.item.uri, "it")
+            raise NoAnswer("reference_unavailable", f"the reference cannot be used: {cause}") from error
+
+
+def _once(reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
+    key = (reference.item.digest, fingerprint)
+    with _fingerprinting:
+        if key not in _fingerprints:
+            _fingerprints[key] = fingerprint(reference)
+            if len(_fingerprints) > _KEPT:
+                _fingerprints.popitem(last=False)
+        _fingerprints.move_to_end(key)
+        return cast(T, _fingerprints[key])

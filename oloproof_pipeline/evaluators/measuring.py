@@ -1,0 +1,106 @@
+"""What the checks that measure files share: which files they see, their bounds, and one verdict from many files."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from oloproof_pipeline.errors import DamagedMedia, NoAnswer
+from oloproof_pipeline.evaluators.base import Evaluator, Subject, Verdict
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.record import Kind, MediaItem
+
+
+def figure(value: float, decimals: int = 6) -> str:
+    return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
+
+
+@dataclass(slots=True)
+class Reading:
+    """What was found in one file. It passes unless it has `faults`."""
+
+    measurements: dict[str, float] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def bound(
+        self, key: str, value: float, words: str, unit: str, low: float | None = None, high: float | None = None
+    ) -> None:
+        """Store a measurement, and hold it to inclusive bounds. Rounding keeps 0.1 + 0.2 within 0.3."""
+        value = self.measurements[key] = round(float(value), 6)
+        if low is not None and value < round(low, 6):
+            side, limit = "below", low
+        elif high is not None and value > round(high, 6):
+            side, limit = "above", high
+        else:
+            return
+        unit = f" {unit}" if unit else ""
+        shown = figure(value, 3 if abs(value - limit) >= 0.001 else 6)
+        self.faults.append(f"{words} {shown}{unit} is {side} {figure(limit)}{unit}")
+
+
+class Measuring(Evaluator):
+    """A check that every file it sees must pass."""
+
+    role: Literal["output", "input", "all"] = "output"
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("image", "audio", "video")
+
+    def sees(self, item: MediaItem) -> bool:
+        return self.role in ("all", item.role) and item.kind in self.kinds
+
+    def over_files(self, subject: Subject, measure: Callable[[MediaFile, Reading], None]) -> Verdict:
+        """A fault in any file fails the case, even if another file cannot be measured."""
+        files = [file for file in subject.files if self.sees(file.item)]
+        if not files:
+            role = "" if self.role == "all" else f"{self.role} "
+            return Verdict("missing", f"the case recorded no {role}file that this check applies to", "no_media")
+        measurements: dict[str, float] = {}
+        faults, notes, unanswered = [], [], None
+        for number, file in enumerate(files, 1):
+            reading = Reading()
+            try:
+                measure(file, reading)
+            except DamagedMedia as damage:
+                reading.faults.append(f"damaged: {damage}")
+            except NoAnswer as error:
+                unanswered = unanswered or error
+            suffix = f"_{number}" if number > 1 else ""
+            measurements |= {key + suffix: value for key, value in reading.measurements.items()}
+            if reading.faults:
+                faults.append(f"{file.item.label}: {', '.join(reading.faults)}")
+            elif reading.notes:
+                notes.append(f"{file.item.label}: {', '.join(reading.notes)}")
+        if faults:
+            return Verdict("fail", "; ".join(faults), measurements=measurements)
+        if unanswered:
+            return Verdict("missing", str(unanswered), unanswered.code, measurements)
+        return Verdict("pass", "; ".join(notes), measurements=measurements)
+
+
+class BoundsCheck(Measuring):
+    """A check whose options are conditions, most of them `min_` and `max_` pairs."""
+
+    @classmethod
+    def _conditions(cls) -> Iterator[str]:
+        return (name for name in cls.model_fields if name not in Measuring.model_fields and name != "kind")
+
+    @model_validator(mode="after")
+    def _can_pass_and_fail(self) -> Self:
+        given = {name: value for name in self._conditions() if (value := getattr(self, name)) is not None}
+        if not given:
+            raise ValueError(f"{self.type} needs at least one condition: {', '.join(self._conditions())}")
+        for name, low in given.items():
+            partner = name.replace("min_", "max_")
+            if partner != name and partner in given and low > given[partner]:
+                raise ValueError(f"{name} {figure(low)} is above {partner} {figure(given[partner])}: nothing can pass")
+        return self
+
+    def evaluate(self, subject: Subject) -> Verdict:
+        return self.over_files(subject, self.measure)
+
+    @abstractmethod
+    def measure(self, file: MediaFile, reading: Reading) -> None:
+        """Write one file's measurements and faults into `reading`."""

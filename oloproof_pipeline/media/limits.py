@@ -1,0 +1,19 @@
+"""How much is decoded before a file is refused as `media_too_large`."""
+
+from oloproof_pipeline.errors import NoAnswer
+
+MAX_PICTURE_BYTES = 2**30
+MAX_PIXELS = 150_000_000
+MAX_ANIMATION_FRAMES = 10_000
+MAX_ANIMATION_PIXELS = 4_000_000_000
+MAX_FRAME_PIXELS = 8192 * 8192
+MAX_VIDEO_FRAMES = 2_000_000
+MAX_SECONDS = 12 * 3600
+MAX_SAMPLE_RATE = 768_000
+MAX_WAV_BYTES = 256 * 2**20
+
+
+def hold(label: str, amount: float, limit: int, unit: str) -> None:
+    """Refuse an amount above its limit."""
+    if amount > limit:
+        raise NoAnswer("media_too_large", f"{label}: {amount:,.0f} {unit} is above the limit of {limit:,}")

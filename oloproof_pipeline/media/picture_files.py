@@ -1,0 +1,97 @@
+"""Opening picture files so that damage raises an error instead of leaving grey pixels."""
+
+import importlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from PIL import Image, ImageFile
+
+from oloproof_pipeline.errors import DamagedMedia, NoAnswer, OloproofError
+from oloproof_pipeline.media import formats, limits
+from oloproof_pipeline.media.files import MediaFile
+
+# Naming the reader keeps Pillow from importing, or trying, any other.
+_READERS = {
+    "jpeg": ("PIL.JpegImagePlugin", "JpegImageFile"),
+    "png": ("PIL.PngImagePlugin", "PngImageFile"),
+    "gif": ("PIL.GifImagePlugin", "GifImageFile"),
+    "webp": ("PIL.WebPImagePlugin", "WebPImageFile"),
+    "bmp": ("PIL.BmpImagePlugin", "BmpImageFile"),
+    "tiff": ("PIL.TiffImagePlugin", "TiffImageFile"),
+    "avif": ("PIL.AvifImagePlugin", "AvifImageFile"),
+    "heic": ("pillow_heif.as_plugin", "HeifImageFile"),
+}
+
+
+class _Strictness:
+    """Holds Pillow's process-wide LOAD_TRUNCATED_IMAGES off while any thread decodes. Users' code often sets it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._readers = 0
+        self._was_set = False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._readers += 1
+            self._was_set |= ImageFile.LOAD_TRUNCATED_IMAGES
+            ImageFile.LOAD_TRUNCATED_IMAGES = False
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._readers -= 1
+            if self._was_set and not self._readers:
+                ImageFile.LOAD_TRUNCATED_IMAGES, self._was_set = True, False
+
+
+_strictly = _Strictness()
+
+
+@contextmanager
+def opened(file: MediaFile) -> Iterator[tuple[str, ImageFile.ImageFile]]:
+    """The format's name and the picture with its header read. An error inside the block becomes DamagedMedia."""
+    label = file.item.label
+    limits.hold(label, file.item.size_bytes, limits.MAX_PICTURE_BYTES, "bytes")
+    name = formats.known_format(file).name
+    if name not in _READERS:
+        raise DamagedMedia(f"it holds {name}, not a picture")
+    module, class_name = _READERS[name]
+    reader = getattr(importlib.import_module(module), class_name)
+    with file.open() as source, _strictly:
+        try:
+            if name == "png":
+                # Decoding alone checks neither the chunks' checksums nor that the file ends.
+                reader(source).verify()
+            elif name == "gif":
+                _walk_gif(source)
+            source.seek(0)
+            image = reader(source)
+            limits.hold(label, image.width * image.height, limits.MAX_PIXELS, "pixels")
+            yield name, image
+        except OloproofError:
+            raise
+        except (Image.DecompressionBombError, MemoryError) as error:
+            raise NoAnswer("media_too_large", f"{label}: too many pixels to decode") from error
+        # Readers report bad bytes with errors of nearly every class.
+        except Exception as error:
+            raise DamagedMedia(f"the {name} data is cut short or corrupt") from error
+
+
+def _walk_gif(source: IO[bytes]) -> None:
+    """Follow the blocks to the trailer: Pillow takes a file cut between frames for a shorter animation."""
+
+    def skip_palette(flags: int) -> None:
+        source.seek(3 << ((flags & 7) + 1) if flags & 0x80 else 0, 1)
+
+    skip_palette(source.read(13)[10])
+    while (block := source.read(1)) != b";":
+        if not block:
+            raise DamagedMedia("the gif data is cut short")
+        if block == b",":
+            skip_palette(source.read(9)[8])
+        if block in b",!":
+            source.seek(1, 1)
+            while length := source.read(1)[0]:
+                source.seek(length, 1)

@@ -1,0 +1,95 @@
+"""What is kept of a picture to compare it: its perceptual hash and its coarse colours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+SIDE = 32
+# No channel of a flat picture varies by more than this; compression alone moves a few levels.
+FLAT_LEVELS = 6
+
+# The eight lowest cosines, scaled as imagehash scales them but for a constant.
+_COSINES = np.cos(np.pi * np.outer(np.arange(8), np.arange(SIDE) + 0.5) / SIDE) / 4
+_TO_XYZ = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]])
+
+
+@dataclass(frozen=True, slots=True)
+class Sketch:
+    """A `rough` sketch comes from a reduced decode: it has no colours, and its `unsure` bits could be wrong."""
+
+    phash: int
+    colours: bytes
+    flat: bool
+    milliseconds: float = 100
+    rough: bool = False
+    unsure: int = 0
+
+    @property
+    def colour(self) -> str:
+        """The mean colour, as #rrggbb."""
+        return "#" + bytes(round(sum(self.colours[channel::3]) / 16) for channel in range(3)).hex()
+
+
+def sketch_of(seen: Image.Image, milliseconds: float = 100) -> Sketch:
+    """The sketch of an RGB or L image. Its hash is `imagehash.phash`."""
+    grey = seen.convert("L").resize((SIDE, SIDE), Image.Resampling.LANCZOS)
+    offsets = _from_median(grey)
+    if np.abs(offsets).min() < 1e-6:
+        # In a symmetric picture rounding decides the ties, so the library's own arithmetic must.
+        import imagehash
+
+        phash = _packed(imagehash.phash(grey).hash)
+    else:
+        phash = _packed(offsets > 0)
+    flat = _span(grey) <= FLAT_LEVELS + 2 and all(_span(band) <= FLAT_LEVELS for band in seen.split())
+    return Sketch(phash, _cell_colours(seen), flat, milliseconds)
+
+
+def rough_sketch(
+    reduced: Image.Image, box: tuple[float, float, float, float] | None, turn: Image.Transpose | None
+) -> Sketch:
+    """The sketch of a JPEG that was decoded small and grey. `box` leaves out the padding of its last blocks."""
+    grey = reduced.resize((SIDE, SIDE), Image.Resampling.LANCZOS, box)
+    offsets = _from_median(grey if turn is None else grey.transpose(turn))
+    span = _span(grey)
+    unsure = _packed(np.abs(offsets) < rough_margin(span)) if span > 4 * FLAT_LEVELS else 2**64 - 1
+    return Sketch(_packed(offsets > 0), b"", flat=False, rough=True, unsure=unsure)
+
+
+def rough_margin(span: float) -> float:
+    """How far a reduced decode may move a coefficient against the median. benchmarks/fingerprints.py measures it."""
+    return 4 + span / 100
+
+
+def colour_distance(one: Sketch, other: Sketch) -> float:
+    """The largest CIE76 difference between the mean colours of like cells in a 4 x 4 grid."""
+    return float(np.linalg.norm(_lab(one.colours) - _lab(other.colours), axis=1).max())
+
+
+def _from_median(grey: Image.Image) -> NDArray[np.float64]:
+    pixels = np.frombuffer(grey.tobytes(), np.uint8).reshape(SIDE, SIDE)
+    coefficients = (_COSINES @ pixels @ _COSINES.T).ravel()
+    ranked = sorted(coefficients.tolist())
+    return coefficients - float(ranked[31] + ranked[32]) / 2
+
+
+def _packed(bits: NDArray[np.bool_]) -> int:
+    return int.from_bytes(np.packbits(bits).tobytes())
+
+
+def _span(band: Image.Image) -> int:
+    low, high = band.getextrema()
+    return int(high - low)  # type: ignore[operator]
+
+
+def _cell_colours(seen: Image.Image) -> bytes:
+    return seen.resize((4, 4), Image.Resampling.BOX, reducing_gap=8).convert("RGB").tobytes()
+
+
+def _lab(colours: bytes) -> NDArray[np.float64]:
+    srgb = np.frombuffer(colours, np.uint8).reshape(-1, 3) / 255
+    xyz = np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92) @ _TO_XYZ.T
+    x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116).T
+    return np.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], axis=1)
