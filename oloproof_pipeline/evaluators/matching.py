@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.measuring import Measuring, Reading
+from oloproof_pipeline.evaluators.measuring import Measuring, Reading, figure
 from oloproof_pipeline.media import places
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.values import ABSENT, lookup
@@ -83,3 +83,22 @@ def _once(reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
                 _fingerprints.popitem(last=False)
         _fingerprints.move_to_end(key)
         return cast(T, _fingerprints[key])
+
+
+class TimedReferenceCheck(ReferenceCheck):
+    """Compares sounds or videos moment by moment, and by their length."""
+
+    max_distance: float = Field(ge=0, le=1)
+    max_duration_difference_s: float = Field(default=0.25, ge=0)
+
+    def hold(self, reading: Reading, distance: float, at_s: float, longer_by_s: float) -> None:
+        distance, gap = round(distance, 3), round(abs(longer_by_s), 3)
+        reading.measurements |= {"distance": distance, "worst_at_s": round(at_s, 3), "duration_difference_s": gap}
+        if gap > self.max_duration_difference_s:
+            way, limit = "longer" if longer_by_s > 0 else "shorter", figure(self.max_duration_difference_s)
+            reading.faults.append(f"{figure(gap)} s {way} than the reference, above {limit} s")
+        apart = f"distance {figure(distance)} from the reference at {figure(at_s, 2)} s"
+        if distance > self.max_distance:
+            reading.faults.append(f"{apart} is above {figure(self.max_distance)}")
+        else:
+            reading.notes.append(apart)

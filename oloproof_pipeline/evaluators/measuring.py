@@ -85,7 +85,7 @@ class BoundsCheck(Measuring):
 
     @classmethod
     def _conditions(cls) -> Iterator[str]:
-        return (name for name in cls.model_fields if name not in Measuring.model_fields and name != "kind")
+        return (name for name in cls.model_fields if name.startswith(("min_", "max_", "has_", "formats")))
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:

@@ -1,0 +1,50 @@
+"""audio_matches_reference: the sound is the reference's, but for volume, sample rate and compression."""
+
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from pydantic import Field
+
+from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.evaluators.base import Subject, Verdict
+from oloproof_pipeline.evaluators.matching import TimedReferenceCheck
+from oloproof_pipeline.evaluators.measuring import Reading
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.record import Kind, MediaItem
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.media.fingerprints import SoundPrint
+
+
+class AudioMatchesReference(TimedReferenceCheck):
+    type: Literal["audio_matches_reference"] = "audio_matches_reference"
+    kind: Literal["any", "audio", "video"] = "any"
+    max_distance: float = Field(default=0.2, ge=0, le=1)
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("audio", "video")
+
+    def sees(self, item: MediaItem) -> bool:
+        return super().sees(item) and self.kind in ("any", item.kind)
+
+    def evaluate(self, subject: Subject) -> Verdict:
+        return self.against_reference(subject, _reference_sound, self._compare)
+
+    def _compare(self, file: MediaFile, wanted: "SoundPrint", reading: Reading) -> None:
+        from oloproof_pipeline.media.fingerprints import sound_difference, sound_print
+        from oloproof_pipeline.media.recording import inspect_recording
+
+        # A video with a damaged picture fails too.
+        inspect_recording(file)
+        if (found := sound_print(file)) is None:
+            reading.faults.append("it has no sound")
+            return
+        if found.silent != wanted.silent:
+            reading.faults.append("it is silent" if found.silent else "the reference is silent")
+        self.hold(reading, *sound_difference(found, wanted), found.duration_s - wanted.duration_s)
+
+
+def _reference_sound(reference: MediaFile) -> "SoundPrint":
+    from oloproof_pipeline.media.fingerprints import sound_print
+
+    if (wanted := sound_print(reference)) is None:
+        raise NoAnswer("reference_unavailable", "it has no sound")
+    return wanted

@@ -1,0 +1,139 @@
+"""The sound of an audio file, or a video's soundtrack, decoded a block at a time."""
+
+import io
+import wave
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from oloproof_pipeline.errors import DamagedMedia
+from oloproof_pipeline.media import containers, formats, limits
+from oloproof_pipeline.media.endings import flac_samples
+from oloproof_pipeline.media.files import MediaFile
+
+Samples = NDArray[np.float32]
+
+# Lossy codecs round a length up to whole frames, and may add one at the start.
+PADDING_S = 0.15
+_BLOCK = 2**15
+# Joined MP3 files, as speech systems make them, have tags between their frames.
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"\0\0\0\0")
+
+
+@dataclass(frozen=True, slots=True)
+class SoundFacts:
+    """`start_s` is on the container's clock."""
+
+    sample_rate: int
+    channels: int
+    layout: str
+    samples: int
+    start_s: float
+    duration_s: float
+
+
+def inspect_sound(file: MediaFile) -> SoundFacts | None:
+    """What decoding all the sound finds, or None if there is none."""
+    return file.derive(_inspect)
+
+
+def blocks(file: MediaFile, rate: int, layout: str) -> Iterator[Samples]:
+    """Arrays of samples by channels, with full scale at 1. Call it where `inspect_sound` found sound."""
+    with containers.opened(file) as container:
+        # Rate and channels may change along the way, and a resampler takes one kind of frame.
+        for _, frames in groupby(_decoded(file, container), _kind):
+            # The matrix is scaled so that mixing channels down cannot clip.
+            resampler = av.AudioResampler("flt", layout, rate, _BLOCK, options={"rematrix_maxval": "1"})
+            for frame in frames:
+                frame.pts = None
+                yield from map(_as_array, resampler.resample(frame))
+            yield from map(_as_array, resampler.resample(None))
+
+
+def as_wav(file: MediaFile, rate: int | None = None) -> bytes | None:
+    """16-bit WAV of the sound, mono if a rate is given; None if there is none. At most limits.MAX_WAV_BYTES."""
+    if (facts := inspect_sound(file)) is None:
+        return None
+    rate, channels, layout = (rate, 1, "mono") if rate else (facts.sample_rate, facts.channels, facts.layout)
+    left = round(facts.samples * rate / facts.sample_rate)
+    limits.hold(file.item.label, left * channels * 2, limits.MAX_WAV_BYTES, "bytes as WAV")
+    result = io.BytesIO()
+    with wave.open(result, "wb") as writer:
+        writer.setparams((channels, 2, rate, 0, "NONE", ""))
+        for block in blocks(file, rate, layout):
+            writer.writeframesraw((block[:left] * 32768).round().clip(-32768, 32767).astype(np.int16).tobytes())
+            left = max(0, left - len(block))
+    return result.getvalue()
+
+
+def _inspect(file: MediaFile) -> SoundFacts | None:
+    seconds, first = 0.0, None
+    with containers.opened(file) as container:
+        for frame in _decoded(file, container):
+            if first is None:
+                first = frame
+            if frame.format.name.startswith(("flt", "dbl")) and container.format.name == "wav":
+                _as_array(frame)
+            seconds += frame.samples / frame.sample_rate
+            limits.hold(file.item.label, seconds, limits.MAX_SECONDS, "seconds")
+        if first is None:
+            if containers.main_stream(file, container.streams.video) is None:
+                raise DamagedMedia("it holds no sound and no picture")
+            return None
+        span = (frame.time or 0) + frame.samples / frame.sample_rate - (first.time or 0)
+        seconds = _without_padding(file, container, seconds)
+    samples = round(seconds * first.sample_rate)
+    if formats.known_format(file).name == "flac":
+        with file.open() as source:
+            if samples < flac_samples(source):
+                raise DamagedMedia("the flac data is cut short")
+    # A recorder may leave silence out and let the timestamps jump.
+    duration = span if span > seconds + PADDING_S else samples / first.sample_rate
+    limits.hold(file.item.label, duration, limits.MAX_SECONDS, "seconds")
+    layout = first.layout
+    return SoundFacts(first.sample_rate, layout.nb_channels, layout.name, samples, first.time or 0, duration)
+
+
+def _without_padding(file: MediaFile, container: InputContainer, decoded: float) -> float:
+    """MP4 states the true length, which the last AAC frame overruns."""
+    stream = containers.main_stream(file, container.streams.audio)
+    if "mp4" in container.format.name and stream and stream.duration and stream.time_base:
+        stated = float(stream.duration * stream.time_base)
+        if 0 < decoded - stated < PADDING_S:
+            return stated
+    return decoded
+
+
+def _decoded(file: MediaFile, container: InputContainer) -> Iterator[av.AudioFrame]:
+    if (stream := containers.main_stream(file, container.streams.audio)) is None:
+        return
+    label, demuxer = file.item.label, container.format.name
+    limits.hold(label, stream.sample_rate, limits.MAX_SAMPLE_RATE, "samples a second")
+    limits.hold(label, stream.channels, limits.MAX_CHANNELS, "channels")
+    if demuxer not in ("wav", "mp3", "aac") and stream.duration and stream.time_base:
+        # These three may state a placeholder or an estimate.
+        limits.hold(label, float(stream.duration * stream.time_base), limits.MAX_SECONDS, "seconds")
+    # Many MP3 encoders write wrong checksums, which players ignore.
+    stream.codec_context.options = {"err_detect": "explode"} if demuxer == "mp3" else dict(containers.STRICT)
+    for packet in container.demux(stream):
+        try:
+            yield from (frame for frame in packet.decode() if frame.samples)
+        except av.InvalidDataError:
+            if demuxer != "mp3" or not bytes(packet).startswith(_TAGS):
+                raise
+
+
+def _kind(frame: av.AudioFrame) -> tuple[str, str, int]:
+    return frame.format.name, frame.layout.name, frame.sample_rate
+
+
+def _as_array(frame: av.AudioFrame) -> Samples:
+    samples = frame.to_ndarray().astype(np.float32, copy=False).reshape(-1, frame.layout.nb_channels)
+    if not np.isfinite(samples).all():
+        raise DamagedMedia("some samples are not numbers")
+    return samples

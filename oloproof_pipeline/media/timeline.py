@@ -1,0 +1,73 @@
+"""When a video's frames show, read from its packets. A header's duration may be absent or wrong."""
+
+from array import array
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from oloproof_pipeline.errors import DamagedMedia
+from oloproof_pipeline.media import containers, limits
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.sound import PADDING_S, inspect_sound
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """Playback starts at `origin_s` on the container's clock. `duration_s` includes a longer soundtrack."""
+
+    origin_s: float
+    frame_times: NDArray[np.float64]
+    frame_rate: float
+    duration_s: float
+
+
+def timeline_of(file: MediaFile) -> Timeline | None:
+    """None if the file has no moving picture. No frame is decoded."""
+    return file.derive(_timeline)
+
+
+def _timeline(file: MediaFile) -> Timeline | None:
+    label = file.item.label
+    stamps, last, last_ticks = array("q"), 0, 0
+    with containers.opened(file) as container:
+        if (stream := containers.main_stream(file, container.streams.video)) is None:
+            return None
+        limits.hold(label, stream.width * stream.height, limits.MAX_FRAME_PIXELS, "pixels a frame")
+        by_order = container.format.name == "avi"
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                raise DamagedMedia("a frame is cut short or corrupt")
+            stamp = packet.dts if by_order or packet.pts is None else packet.pts
+            if packet.size and stamp is not None and not packet.is_discard:
+                if not stamps or stamp >= last:
+                    last, last_ticks = stamp, packet.duration or 0
+                stamps.append(stamp)
+                limits.hold(label, len(stamps), limits.MAX_VIDEO_FRAMES, "frames")
+        if not stamps or not stream.time_base:
+            raise DamagedMedia("its video has no frames")
+        tick = float(stream.time_base)
+        times = np.sort(np.array(stamps)) * tick
+        length = _picture_length(stream, times, last_ticks * tick, tick)
+    limits.hold(label, length, limits.MAX_SECONDS, "seconds")
+    start, end = float(times[0]), float(times[0]) + length
+    if sound := inspect_sound(file):
+        if sound.start_s + sound.duration_s > end + PADDING_S:
+            end = sound.start_s + sound.duration_s
+        if sound.start_s < start - PADDING_S:
+            start = sound.start_s
+    limits.hold(label, end - start, limits.MAX_SECONDS, "seconds")
+    return Timeline(start, times - start, len(times) / length, end - start)
+
+
+def _picture_length(stream: av.VideoStream, times: NDArray[np.float64], last_s: float, tick: float) -> float:
+    span, count = float(times[-1] - times[0]), len(times)
+    if last_s <= tick and count > 1 and span:
+        last_s = span / (count - 1)
+    length = span + (last_s or 0.04)
+    # WebM counts milliseconds, which would make 30 frames a second 30.01.
+    for rate in (stream.guessed_rate, stream.average_rate):
+        if rate and abs(count / rate - length) <= min(2 * tick, 0.002):
+            return float(count / rate)
+    return length
