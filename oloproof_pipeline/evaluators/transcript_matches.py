@@ -24,6 +24,7 @@ _APOSTROPHE = re.compile("['’ʼ]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 # Unicode calls these punctuation, but they are spoken.
 _SPOKEN = "%&#@"
+_MINUS = re.compile(r"(?<!\S)-(?=\d)")
 
 
 class TranscriptMatches(Evaluator):
@@ -109,6 +110,7 @@ def _recording(file: MediaFile) -> "Recording":
 def normalise(text: str) -> str:
     """The words alone: case, punctuation and spacing are a transcriber's choice, not the speaker's."""
     text = _THOUSANDS.sub("", _APOSTROPHE.sub("", unicodedata.normalize("NFKC", text).casefold()))
+    text = _MINUS.sub("\N{MINUS SIGN}", text)
     kept = (" " if unicodedata.category(letter)[0] == "P" and letter not in _SPOKEN else letter for letter in text)
     return " ".join("".join(kept).split())
 

@@ -4,10 +4,6 @@ from contextlib import contextmanager
 
 from oloproof_pipeline.evaluators.base import Services, Subject
 from oloproof_pipeline.evaluators.rubric_judge import RubricJudge
-from oloproof_pipeline.media.files import MediaFile
-from oloproof_pipeline.media.formats import by_extension
-from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.values import digest_of_bytes
 
 
 def judge_of(server, root=None, **options):
@@ -42,16 +38,3 @@ def verdict_of(evaluator, *files, transcripts=None, **fields):
 
 def subject_of(*files, output="a caption", input="a question", expected=None):
     return Subject("case", input, expected, output, {}, files)
-
-
-def recorded(path, role="output", mime_type=None, name=None):
-    data = path.read_bytes()
-    item = MediaItem(
-        mime_type=mime_type or by_extension(path.name).mime_type,
-        uri=path.name,
-        digest=digest_of_bytes(data),
-        size_bytes=len(data),
-        role=role,
-        name=name or path.name,
-    )
-    return MediaFile(item, path.parent)

@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING, Any
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.judge import images, prompt
 from oloproof_pipeline.evaluators.judge.providers import Attachment, Limits
-from oloproof_pipeline.evaluators.judge.transcription import SPEECH_RATE, Recording, Transcription, recording_of
+from oloproof_pipeline.evaluators.judge.transcription import (
+    AS_SPEECH,
+    Recording,
+    Transcription,
+    as_speech,
+    recording_of,
+)
 from oloproof_pipeline.media.files import MediaFile
-from oloproof_pipeline.media.formats import FORMATS, sniff
+from oloproof_pipeline.media.formats import FORMATS, known_format
 from oloproof_pipeline.media.record import MediaItem
 
 if TYPE_CHECKING:
@@ -124,25 +130,21 @@ def _add_recording(exhibit: Exhibit, file: MediaFile) -> str | None:
 
 
 def _add_sound(exhibit: Exhibit, file: MediaFile, limits: Limits) -> str | None:
-    from oloproof_pipeline.media.sound import as_wav
+    from oloproof_pipeline.media.sound import as_wav, inspect_sound
 
-    wav = as_wav(file, SPEECH_RATE)
-    if wav is None:
+    if (facts := inspect_sound(file)) is None:
         _note_no_sound(exhibit)
         return None
-    found = sniff(file.head())
-    if found and found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes:
-        exhibit.attachments.append((Attachment(found, file.read()), ""))
-        return None
-    if len(wav) > limits.attachment_bytes:
-        limit = f"the limit of {limits.attachment_bytes:,} bytes, even at 16 kHz"
-        raise NoAnswer("media_too_large", f"{file.item.label}: its sound is above {limit}")
-    # The model may be asked how it sounds, so its rate is kept where that fits.
-    whole = as_wav(file) or wav
-    fits = len(whole) <= limits.attachment_bytes
-    note = ", soundtrack" if file.item.kind == "video" else ""
-    exhibit.attachments.append((Attachment(FORMATS["wav"], whole if fits else wav), note))
-    return "sound sent as wav" if fits else "sound sent as 16 kHz wav"
+    found = known_format(file)
+    if found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes:
+        attachment, conversion = Attachment(found, file.read()), None
+    elif (facts.samples + 100) * facts.channels * 2 <= limits.attachment_bytes:
+        # The model may be asked how it sounds, so rate and channels are kept where they fit.
+        attachment, conversion = Attachment(FORMATS["wav"], as_wav(file) or b""), "sound sent as wav"
+    else:
+        attachment, conversion = as_speech(file, limits.attachment_bytes), AS_SPEECH
+    exhibit.attachments.append((attachment, ", soundtrack" if file.item.kind == "video" else ""))
+    return conversion
 
 
 def _note_no_sound(exhibit: Exhibit) -> None:

@@ -11,12 +11,14 @@ from oloproof_pipeline.evaluators.judge.options import Transcriber
 from oloproof_pipeline.evaluators.judge.providers import Attachment, bearer
 from oloproof_pipeline.evaluators.judge.redact import redact
 from oloproof_pipeline.media.files import MediaFile
-from oloproof_pipeline.media.formats import FORMATS, sniff
+from oloproof_pipeline.media.formats import FORMATS, known_format
 from oloproof_pipeline.values import digest_of, lookup
 
 # The limit of 25 MiB is on the whole request.
 MAX_UPLOAD_BYTES = 25 * 2**20 - 2**14
-SPEECH_RATE = 16_000
+AS_SPEECH = "sound sent as 16 kHz mono wav"
+_SPEECH_RATE = 16_000
+_WAV_HEADER_BYTES = 44
 _ACCEPTED = ("flac", "mp3", "mp4", "m4a", "ogg", "wav", "webm")
 
 
@@ -30,18 +32,26 @@ class Recording(NamedTuple):
 
 def recording_of(file: MediaFile) -> Recording | None:
     """The sound of an audio or video file, or None if it has none. Raises DamagedMedia."""
-    from oloproof_pipeline.media.sound import as_wav
+    from oloproof_pipeline.media.sound import inspect_sound
 
-    wav = as_wav(file, SPEECH_RATE)
-    if wav is None:
+    if inspect_sound(file) is None:
         return None
-    found = sniff(file.head())
-    if file.item.kind == "audio" and found and found.name in _ACCEPTED and file.item.size_bytes <= MAX_UPLOAD_BYTES:
+    found = known_format(file)
+    if file.item.kind == "audio" and found.name in _ACCEPTED and file.item.size_bytes <= MAX_UPLOAD_BYTES:
         return Recording(file.item.digest, Attachment(found, file.read()), None)
-    if len(wav) > MAX_UPLOAD_BYTES:
-        limit = "a transcriber's limit of 25 MiB, even at 16 kHz"
-        raise NoAnswer("media_too_large", f"{file.item.label}: its sound is above {limit}")
-    return Recording(file.item.digest, Attachment(FORMATS["wav"], wav), "sound sent as 16 kHz wav")
+    return Recording(file.item.digest, as_speech(file, MAX_UPLOAD_BYTES), AS_SPEECH)
+
+
+def as_speech(file: MediaFile, max_bytes: int) -> Attachment:
+    """The sound as the smallest WAV that keeps speech whole."""
+    from oloproof_pipeline.media.sound import as_wav, inspect_sound
+
+    facts = inspect_sound(file)
+    longest_s = (max_bytes - _WAV_HEADER_BYTES) // (2 * _SPEECH_RATE)
+    if facts and facts.samples > longest_s * facts.sample_rate:
+        lasts = f"{file.item.label}: its sound lasts {facts.duration_s:.0f} s"
+        raise NoAnswer("media_too_large", f"{lasts}; the limit of {max_bytes:,} bytes holds {longest_s} s as WAV")
+    return Attachment(FORMATS["wav"], as_wav(file, _SPEECH_RATE) or b"")
 
 
 class Transcription:

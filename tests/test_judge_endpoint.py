@@ -1,0 +1,228 @@
+"""Retries, limits, and servers that fail."""
+
+import base64
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+from threading import Barrier
+
+import pytest
+
+from oloproof_pipeline.errors import NoAnswer, RunStopped
+from oloproof_pipeline.evaluators.judge import endpoint
+from oloproof_pipeline.evaluators.judge.connections import MAX_REPLY_BYTES
+from tests.support.judging import judge_of, opened, services_of, subject_of, verdict_of
+from tests.support.model_server import ModelServer, Reply
+
+KEY = "sk-test-0123456789"
+
+
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(endpoint, "FIRST_BACKOFF_S", 0.002)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+def outcomes(evaluate, count, threads=8):
+    def outcome(number):
+        try:
+            return evaluate(subject_of(output=number)).status
+        except NoAnswer as error:
+            return error
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(outcome, range(count)))
+
+
+@pytest.mark.parametrize("failure", [Reply(408), Reply(409), Reply(429), Reply(500), Reply(529), Reply(hang_up=True)])
+def test_a_passing_failure_is_retried(server, failure):
+    server.script(failure, failure)
+    assert verdict_of(judge_of(server)).status == "pass"
+    assert server.calls == 3
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda text: {"error": {"message": text}},
+        lambda text: {"error": text},
+        lambda text: {"object": "error", "message": text},
+        lambda text: {"detail": [{"msg": text}]},
+        lambda text: text,
+    ],
+)
+def test_a_400_is_not_retried_and_shows_the_message_without_base64_or_key(server, monkeypatch, wrap):
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    echoed = base64.b64encode(random.Random(0).randbytes(3000)).decode()
+    text = f"One image at most: data:image/png;base64,{echoed[:20]}...{echoed[-20:]} and {echoed} for {KEY}"
+    server.script(Reply(400, wrap(text)))
+    with pytest.raises(NoAnswer, match=r"answered 400: .*One image at most") as caught:
+        verdict_of(judge_of(server, api_key_env="JUDGE_KEY"))
+    assert server.calls == 1
+    assert not any(secret in str(caught.value) for secret in (KEY, echoed[:12], echoed[100:112], echoed[-12:]))
+
+
+def test_a_429_pauses_the_whole_endpoint(server):
+    server.script(Reply(429, headers={"Retry-After": "1"}))
+    with opened(judge_of(server), concurrency=1) as evaluate:
+        assert outcomes(evaluate, 4) == ["pass"] * 4
+    refused, *later = server.requests
+    assert len(later) == 4
+    assert all(request.at - refused.at >= 1 for request in later)
+
+
+def test_retry_after_ms_comes_before_retry_after(server):
+    server.script(Reply(429, headers={"retry-after-ms": "100", "Retry-After": "86400"}))
+    assert verdict_of(judge_of(server)).status == "pass"
+    assert server.requests[1].at - server.requests[0].at >= 0.1
+
+
+@pytest.mark.parametrize("value", ["soon", "nan", "-5", "Thu, 01 Jan 1970 00:00:00 GMT"])
+def test_an_odd_retry_after_is_an_ordinary_retry(server, value):
+    server.script(Reply(429, headers={"Retry-After": value}))
+    assert verdict_of(judge_of(server)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (Reply(401, {"error": {"message": "Bad key."}}), "Bad key. No key was sent"),
+        (Reply(403), "answered 403"),
+        (Reply(402), "no quota left"),
+        (Reply(429, {"error": {"type": "insufficient_quota", "message": "Pay"}}), "no quota left"),
+        (Reply(400, {"error": {"message": "Your credit balance is too low to go on"}}), "no quota left"),
+        (Reply(429, headers={"Retry-After": "86400"}), "wait of 86400 s"),
+        (Reply(503, headers={"Retry-After": formatdate(time.time() + 86400, usegmt=True)}), "asks for a wait"),
+    ],
+)
+def test_a_fatal_answer_stops_the_run_and_all_later_calls(server, reply, said):
+    server.script(reply)
+    with opened(judge_of(server)) as evaluate:
+        for _ in range(3):
+            with pytest.raises(RunStopped, match=said):
+                evaluate(subject_of())
+    assert server.calls == 1
+
+
+def test_an_echoed_key_is_not_in_the_message(monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    with ModelServer(key="another") as server, pytest.raises(RunStopped, match="Check the key in JUDGE_KEY") as caught:
+        verdict_of(judge_of(server, api_key_env="JUDGE_KEY"))
+    assert KEY not in str(caught.value)
+
+
+def test_when_nothing_listens_every_case_is_missing_and_the_endpoint_recovers(server, monkeypatch):
+    server.stop()
+    attempts = []
+    attempt = endpoint.Endpoint._attempt
+    monkeypatch.setattr(endpoint.Endpoint, "_attempt", lambda *given: attempts.append(1) or attempt(*given))
+    with opened(judge_of(server)) as evaluate:
+        missing = outcomes(evaluate, 2000)
+        assert all(error.code == "model_unreachable" and server.url in str(error) for error in missing)
+        assert len(attempts) <= 2000 + 8 * endpoint.ATTEMPTS
+        server.start()
+        while outcomes(evaluate, 1) != ["pass"]:
+            assert len(attempts) < 3000
+        server.script(Reply(500))
+        assert outcomes(evaluate, 20) == ["pass"] * 20
+
+
+def test_a_judge_that_dies_halfway_loses_only_the_rest(server):
+    def die_at_20(request):
+        if request.output == 20:
+            server.stop()
+        return True
+
+    server.decide = die_at_20
+    with opened(judge_of(server)) as evaluate:
+        found = outcomes(evaluate, 60, threads=1)
+    assert found[:20] == ["pass"] * 20
+    assert {error.code for error in found[20:]} == {"model_unreachable"}
+
+
+def test_cases_that_break_the_server_do_not_cost_the_others_their_verdicts(server):
+    server.decide = lambda request: request.output >= 30 or Reply(500, "Internal Server Error")
+    with opened(judge_of(server)) as evaluate:
+        found = outcomes(evaluate, 40, threads=1)
+    assert {error.code for error in found[:30]} == {"model_error"}
+    assert found[30:] == ["pass"] * 10
+    assert server.calls == 40 + endpoint.FAILED_CALLS_TO_GIVE_UP * (endpoint.ATTEMPTS - 1)
+
+
+def test_a_hung_server_is_given_up(server):
+    server.delay = 2
+    with opened(judge_of(server, timeout_s=0.2), concurrency=8) as evaluate:
+        found = outcomes(evaluate, 400)
+    assert {error.code for error in found} == {"model_timeout"}
+    assert server.calls < 100
+
+
+def test_a_lasting_429_is_given_up(server):
+    server.decide = lambda request: Reply(429, headers={"retry-after-ms": "50"})
+    with opened(judge_of(server)) as evaluate:
+        found = outcomes(evaluate, 400)
+    assert {error.code for error in found} == {"model_rate_limited"}
+    assert server.calls < 200
+
+
+@pytest.mark.parametrize("drip_s", [0.05, 0.002], ids=["headers", "body"])
+def test_the_timeout_is_a_whole_deadline(server, drip_s):
+    server.script(True, Reply(body=" " * 100_000, drip_s=drip_s))
+    with opened(judge_of(server, timeout_s=0.5)) as evaluate:
+        evaluate(subject_of())
+        with pytest.raises(NoAnswer, match=r"within timeout_s, 0\.5 s"):
+            evaluate(subject_of())
+        assert evaluate(subject_of()).status == "pass"
+    assert server.calls == 3
+
+
+def test_a_huge_reply_is_refused(server):
+    server.script(Reply(body=b" " * (MAX_REPLY_BYTES + 1)))
+    with pytest.raises(NoAnswer, match="above the limit of 4 MiB"):
+        verdict_of(judge_of(server))
+
+
+def test_a_redirect_is_not_followed(server):
+    with ModelServer() as elsewhere:
+        server.script(Reply(307, headers={"Location": f"{elsewhere.url}/chat/completions"}))
+        with pytest.raises(NoAnswer, match=f"redirects to {elsewhere.url}"):
+            verdict_of(judge_of(server))
+    assert elsewhere.connections == 0
+
+
+def test_a_wrong_path_says_what_to_check(server):
+    with pytest.raises(NoAnswer, match=r"404.*/v1"):
+        verdict_of(judge_of(server, base_url=server.url.removesuffix("/v1")))
+
+
+def test_a_proxy_is_not_used_for_loopback(server, monkeypatch):
+    with ModelServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert verdict_of(judge_of(server)).status == "pass"
+    assert proxy.connections == 0
+
+
+def test_judges_of_one_model_share_its_concurrency_and_connections(server):
+    three_at_once = Barrier(3, timeout=20)
+    server.decide = lambda request: three_at_once.wait() >= 0
+    services = services_of(concurrency=3)
+    judges = [judge_of(server), judge_of(server, rubric_text="Another.", base_url=server.url + "/")]
+    with services.stack, judges[0].open(services) as first, judges[1].open(services) as second:
+        found = outcomes(lambda subject: (first, second)[subject.output % 2](subject), 30, threads=12)
+    assert found == ["pass"] * 30
+    assert (server.peak_in_flight, server.connections) == (3, 3)
+
+
+def test_the_rate_limit_is_this_workers_share(server):
+    began = time.monotonic()
+    with opened(judge_of(server, requests_per_minute=2400), rate_share=0.5) as evaluate:
+        outcomes(evaluate, 6)
+    assert all(request.at - began >= 0.05 * number for number, request in enumerate(server.requests))
+    assert len(server.requests) == 6
