@@ -10,7 +10,7 @@ from oloproof_pipeline.gate.guard import ENOUGH_LABELS, leak
 from oloproof_pipeline.gate.measure import is_clustered, own_sample
 from oloproof_pipeline.gate.projection import MOST_CASES, Forecast, more_cases, more_labels
 from oloproof_pipeline.gate.results import Advice, Decision
-from oloproof_pipeline.gate.wording import percent, quantity
+from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE, Policy, Rule
 
 INSPECT = "`oloproof inspect {run} --failures`"
@@ -27,6 +27,8 @@ def advise(rule: Rule, decision: Decision, evidence: Evidence, policy: Policy) -
         "no_observations": adviser.unobserved,
         "missingness_exceeds_policy": adviser.missing,
         "missing_could_change_outcome": adviser.missing,
+        "insufficient_support": adviser.unsupported,
+        "family_correction_withholds_failure": adviser.withheld,
         "evaluator_not_validated": adviser.unvalidated,
         "evaluator_below_policy_bar": adviser.below_bar,
         "evaluator_recalibration_required": adviser.other_model,
@@ -52,6 +54,10 @@ class _Adviser:
     @property
     def validate(self) -> str:
         return f"`oloproof evaluators validate {self.criterion} --by NAME`"
+
+    @property
+    def add_cases(self) -> str:
+        return f"Add them to the dataset, then `oloproof run`{' both versions' if self.rule.compares else ''}."
 
     def say(self, text: str, cases: int | None = None, labels: int | None = None) -> Advice:
         return Advice(self.rule.id, text, cases, labels)
@@ -107,6 +113,16 @@ class _Adviser:
             "`oloproof run` then retries what is missing."
         )
 
+    def unsupported(self) -> Advice:
+        short = (self.rule.min_support or 0) - self.decision.metric.observed
+        where = f" in {self.rule.scope}" if self.rule.scope else ""
+        return self.say(f"min_support asks for {quantity(short, 'more observed case')}{where}. {self.add_cases}", short)
+
+    def withheld(self) -> Advice:
+        return self.say(
+            f"Alone this rule would FAIL, but among the rules of its family that may be chance. See {INSPECT}."
+        )
+
     def unvalidated(self) -> Advice:
         if self.confusion.judged:
             return self.below_bar()
@@ -137,15 +153,17 @@ class _Adviser:
 
     def guarded(self) -> Advice:
         assert isinstance(self.evidence, RunEvidence)
-        errors, kind = leak(self.rule, self.confusion), "failure" if self.rule.max is None else "pass"
+        errors = leak(self.rule, self.confusion)
+        kind, kinds = ("failure", "failures") if self.rule.max is None else ("pass", "passes")
         if errors.labelled < ENOUGH_LABELS:
             doubt = (
                 f"The judge has been checked on {quantity(errors.labelled, 'labelled ' + kind)}, "
                 f"and it takes {ENOUGH_LABELS} (from any run) to trust it to catch one."
             )
         else:
-            doubt = f"The judge has missed enough labelled {kind}{'s' if self.rule.max is None else 'es'}"
-            doubt += f" ({percent(errors.share)} over all runs) to account for this PASS."
+            doubt = f"The judge has missed {errors.missed} of {errors.labelled} labelled {kinds}"
+            doubt += f" and sided with {quantity(errors.disputed, 'disputed label')}" if errors.disputed else ""
+            doubt += ", which could account for this result."
         count = self.labels_for_guard(self.evidence)
         sample = own_sample(self.evidence)
         return self.say(
@@ -177,7 +195,9 @@ class _Adviser:
             return self.missing(f", and at this rate they would settle it as {forecast.state}")
         advice = self.wants_cases(forecast)
         if self.could_be_exact():
-            return self.say(f"{advice.text} `difference_method: {EXACT_SCORE}` needs fewer.", advice.more_cases)
+            return self.say(
+                f"{advice.text} `difference_method: {EXACT_SCORE}` gives a narrower interval.", advice.more_cases
+            )
         return advice
 
     def could_be_exact(self) -> bool:
@@ -203,13 +223,14 @@ class _Adviser:
             )
         more, metric = max(forecast.more, 1), self.decision.metric
         noun = "more paired case" if self.rule.compares else "more case"
-        terms = f" in {self.rule.scope}" if self.rule.scope else ""
-        terms += ", in new groups" if is_clustered(self.evidence.groups) else ""
-        terms += ", with every case labelled" if metric.basis == "labels" else ""
-        terms += f", and verdicts for the {metric.missing} missing" if metric.missing else ""
-        outlook = f"At this rate it would take about {quantity(more, noun)}{terms}"
+        terms = [
+            f"in {self.rule.scope}" if self.rule.scope else "",
+            "in new groups" if is_clustered(self.evidence.groups) else "",
+            "with every case labelled" if metric.basis == "labels" else "",
+            f"with verdicts for the {metric.missing} missing" if metric.missing else "",
+        ]
+        aside = f" ({', '.join(filter(None, terms))})" if any(terms) else ""
+        outlook = f"At this rate, about {quantity(more, noun)}{aside} would settle it as {forecast.state}."
         labels = metric.observed + metric.missing + more - metric.labelled if metric.basis == "labels" else None
-        if forecast.state == "FAIL":
-            return self.say(f"{outlook} to settle it, as FAIL. See what to improve with {INSPECT}.", more, labels)
-        again = "`oloproof run` both versions" if self.rule.compares else "`oloproof run`"
-        return self.say(f"{outlook} to PASS. Add them to the dataset, then {again}.", more, labels)
+        step = f"See what to improve with {INSPECT}." if forecast.state == "FAIL" else self.add_cases
+        return self.say(f"{outlook} {step}", more, labels)

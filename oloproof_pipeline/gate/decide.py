@@ -6,7 +6,7 @@ from dataclasses import replace
 from oloproof_pipeline.gate.advice import advise
 from oloproof_pipeline.gate.evidence import Evidence, PairedEvidence, RunEvidence
 from oloproof_pipeline.gate.results import Advice, Decision, Outcome
-from oloproof_pipeline.gate.tiers import decide_rule
+from oloproof_pipeline.gate.tiers import decide_rules
 from oloproof_pipeline.suite.policy import Policy, Rule
 
 # A policy that blocks on PASS still blocks, with the code of a failure.
@@ -33,9 +33,8 @@ def advised(
 ) -> Iterator[tuple[Decision, Advice | None]]:
     """Each rule's decision, and advice unless it passes."""
     by_name = {(entry.metric, entry.scope): entry for entry in evidence}
-    for rule in rules:
-        entry = by_name[rule.metric, rule.scope]
-        decision = decide_rule(rule, entry, policy)
+    by_rule = {rule: by_name[rule.metric, rule.scope] for rule in rules}
+    for (rule, entry), decision in zip(by_rule.items(), decide_rules(by_rule, policy), strict=True):
         yield decision, None if decision.state == "PASS" else advise(rule, decision, entry, policy)
 
 

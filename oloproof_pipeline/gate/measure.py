@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
 from oloproof_pipeline.gate.results import Basis, Figure, Metric
-from oloproof_pipeline.stats.betting import grouped_mean, paired_difference
+from oloproof_pipeline.stats.betting import paired_difference
 from oloproof_pipeline.stats.binomial import clopper_pearson
 from oloproof_pipeline.stats.score import EXACT_UP_TO, corrected_score
 from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE, Policy
@@ -69,6 +69,8 @@ def rate(counts: Counts, groups: Sequence[Counts] | None, alpha: float, copies: 
     """`copies` weighs each group that many times, for planning."""
     estimate = counts.passed / counts.observed if counts.observed else None
     if groups and is_clustered(groups):
+        from oloproof_pipeline.stats.clustered import grouped_mean
+
         totals = ((group.passed, group.failed, group.eligible) for group in groups)
         return Figure(estimate, *grouped_mean(totals, alpha, copies), CLUSTERED_RATE)
     return Figure(estimate, *clopper_pearson(counts.passed, counts.failed, counts.missing, alpha), CLOPPER_PEARSON)
@@ -78,6 +80,8 @@ def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, cop
     """`copies` weighs each group that many times, for planning."""
     estimate = (pairs.better - pairs.worse) / pairs.observed if pairs.observed else None
     if groups and is_clustered(groups):
+        from oloproof_pipeline.stats.clustered import grouped_mean
+
         totals = ((group.better + group.same / 2, group.worse + group.same / 2, group.eligible) for group in groups)
         lower, upper = grouped_mean(totals, policy.alpha, copies)
         return Figure(estimate, 2 * lower - 1, 2 * upper - 1, CLUSTERED_DIFFERENCE)

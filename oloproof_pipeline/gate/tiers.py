@@ -1,5 +1,7 @@
 """The order in which a rule is decided: review, then trust in the evidence, then the rule itself."""
 
+from collections.abc import Mapping
+
 from oloproof_pipeline.gate.agreement import clears_bars
 from oloproof_pipeline.gate.evidence import Evidence, RunEvidence, Standing
 from oloproof_pipeline.gate.guard import survives
@@ -11,10 +13,34 @@ from oloproof_pipeline.suite.policy import Policy, Rule
 ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy"})
 
 
+def decide_rules(rules: Mapping[Rule, Evidence], policy: Policy) -> list[Decision]:
+    """The decisions, without their next steps."""
+    decisions = {rule: decide_rule(rule, evidence, policy) for rule, evidence in rules.items()}
+    for family in policy.families:
+        members = [rule for rule in rules if rule.id in family.rules]
+        failing = {rule: rules[rule] for rule in members if decisions[rule].state == "FAIL"}
+        for rule in _unconfirmed(failing, len(members), policy):
+            reasons = ["family_correction_withholds_failure"]
+            decisions[rule] = _decision(rule, decisions[rule].metric, UNDECIDED, reasons, policy)
+    return list(decisions.values())
+
+
+def _unconfirmed(failing: Mapping[Rule, Evidence], members: int, policy: Policy) -> list[Rule]:
+    """Holm's step-down: a FAIL stands if it holds at alpha over the number of rules not yet shown to fail."""
+    if not failing:
+        return []
+    strict = policy.model_copy(update={"confidence_level": 1 - policy.alpha / members})
+    left = {rule: its for rule, its in failing.items() if hold(rule, _measure(rule, its, strict))[0] != "FAIL"}
+    confirmed = len(failing) - len(left)
+    return _unconfirmed(left, members - confirmed, policy) if confirmed else list(left)
+
+
 def decide_rule(rule: Rule, evidence: Evidence, policy: Policy) -> Decision:
-    """The decision, without its next step."""
     metric = _measure(rule, evidence, policy)
-    state, reasons = _state(rule, metric, evidence, policy)
+    return _decision(rule, metric, *_state(rule, metric, evidence, policy), policy)
+
+
+def _decision(rule: Rule, metric: Metric, state: State, reasons: list[str], policy: Policy) -> Decision:
     blocks = state in policy.block_on or not ALWAYS_BLOCK.isdisjoint(reasons)
     action: Action = "BLOCK" if blocks else "WARN" if state in policy.warn_on else "ALLOW"
     floor, ceiling = limits(rule)
@@ -33,7 +59,8 @@ def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tu
     # A review that the policy waves through must not carry a gap in the evidence with it.
     if review and (not gaps or "MANUAL_REVIEW" in policy.block_on):
         return "MANUAL_REVIEW", review
-    if doubts := gaps + _distrust(evidence.standing, policy):
+    thin = _applying(insufficient_support=metric.observed < (rule.min_support or 0))
+    if doubts := gaps + _distrust(evidence.standing, policy) + thin:
         return UNDECIDED, doubts
     state, reason = hold(rule, metric)
     if state == "PASS" and isinstance(evidence, RunEvidence) and not survives(rule, metric, evidence, policy):

@@ -8,13 +8,13 @@ from oloproof_pipeline.gate.results import Agreement, Figure, Metric
 NO_ESTIMATE = "n/a"
 
 
-def _hundredths(share: float, rounding: Callable[[float], int]) -> float:
+def _points(share: float, rounding: Callable[[float], int]) -> float:
     # Without the first rounding, float error would print a bound of exactly 0.025 as 2.4.
     return rounding(round(share * 1000, 8)) / 10
 
 
 def percent(share: float | None) -> str:
-    return NO_ESTIMATE if share is None else f"{_hundredths(share, round):.1f}%"
+    return NO_ESTIMATE if share is None else f"{_points(share, round):.1f}%"
 
 
 def estimate_text(figure: Figure) -> str:
@@ -22,11 +22,11 @@ def estimate_text(figure: Figure) -> str:
 
 
 def lower_text(figure: Figure) -> str:
-    return f"{_hundredths(figure.lower, floor):.1f}%"
+    return f"{_points(figure.lower, floor):.1f}%"
 
 
 def interval_text(figure: Figure) -> str:
-    return f"[{lower_text(figure)}, {_hundredths(figure.upper, ceil):.1f}%]"
+    return f"[{lower_text(figure)}, {_points(figure.upper, ceil):.1f}%]"
 
 
 def rate_text(figure: Figure) -> str:
@@ -34,11 +34,11 @@ def rate_text(figure: Figure) -> str:
 
 
 def points_text(share: float | None) -> str:
-    return NO_ESTIMATE if share is None else f"{_hundredths(share, round):+.1f} points"
+    return NO_ESTIMATE if share is None else f"{_points(share, round):+.1f} points"
 
 
 def points_interval_text(figure: Figure) -> str:
-    return f"[{_hundredths(figure.lower, floor):+.1f}, {_hundredths(figure.upper, ceil):+.1f}]"
+    return f"[{_points(figure.lower, floor):+.1f}, {_points(figure.upper, ceil):+.1f}]"
 
 
 def difference_text(figure: Figure) -> str:

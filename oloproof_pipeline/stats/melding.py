@@ -17,7 +17,7 @@ Draws = NDArray[np.float64]
 
 # A Korobov lattice: each of five dimensions visits every one of the evenly spaced levels once.
 POINTS = 32_749
-MULTIPLIER = 9_515
+MULTIPLIER = 4_532
 
 
 class Stratum(NamedTuple):

@@ -23,8 +23,9 @@ def _corrected_lower(better: int, worse: int, pairs: int, alpha: float) -> float
     critical = -NormalDist().inv_cdf(alpha / 2)
 
     def rejects(difference: float) -> bool:
-        # A whole pair, not a half: with a half, the bound misses too often where few pairs differ.
-        excess = better - worse - pairs * difference - 1
+        # The usual half step misses too often where few pairs differ, or nearly all move one way.
+        # This is a whole step, which is 1 near a difference of zero and 2 at either end.
+        excess = better - worse - pairs * difference - (1 + abs(difference))
         return excess > critical * sqrt(score_variance(better, worse, pairs, difference))
 
     return last_rejected(rejects, -1.0, (better - worse) / pairs) if pairs else -1.0

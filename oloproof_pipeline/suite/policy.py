@@ -55,7 +55,9 @@ class Rule(Block):
     min_support: int | None = Field(default=None, ge=1)
     requires_manual_review: bool = False
 
-    _numbers = field_validator("min", "max", "max_failures", "margin", "max_missing_fraction", mode="before")(_number)
+    _numbers = field_validator(
+        "min", "max", "max_failures", "margin", "max_missing_fraction", "min_support", mode="before"
+    )(_number)
     _shares = field_validator("min", "max", "margin", "max_missing_fraction")(_share)
 
     @property
@@ -101,6 +103,14 @@ class Rule(Block):
         return self
 
 
+class Family(Block):
+    """Rules whose chances of a false FAIL are held to one level together."""
+
+    id: str
+    rules: tuple[str, ...] = Field(min_length=1)
+    correction: Literal["holm"] = "holm"
+
+
 class Policy(Block):
     """The rules, and how their decisions turn into a release action."""
 
@@ -116,6 +126,7 @@ class Policy(Block):
     judge_guard: bool = True
     difference_method: str = BOUNDED
     rules: tuple[Rule, ...] = ()
+    families: tuple[Family, ...] = ()
 
     _numbers = field_validator(
         "confidence_level", "minimum_evaluator_agreement", "maximum_evaluator_bias", mode="before"
@@ -184,6 +195,16 @@ class Policy(Block):
             if times > 1:
                 raise ValueError(f"{times} rules have the id {rule_id!r}: give each its own.")
         return rules
+
+    @model_validator(mode="after")
+    def _families_name_rules(self) -> Self:
+        known = {rule.id for rule in self.rules}
+        for rule_id, times in Counter(rule_id for family in self.families for rule_id in family.rules).items():
+            if rule_id not in known:
+                raise ValueError(f"A family lists {rule_id!r}, and no rule has that id.")
+            if times > 1:
+                raise ValueError(f"Rule {rule_id!r} is listed {times} times under families: list it once.")
+        return self
 
     @model_validator(mode="after")
     def _block_or_warn(self) -> Self:
