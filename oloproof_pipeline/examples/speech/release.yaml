@@ -1,0 +1,14 @@
+# What one run must show before it ships.
+version: 1
+rules:
+  - id: every-file-plays
+    metric: playable
+    max_failures: 0
+
+  - id: nothing-distorted
+    metric: clean_sound
+    max_failures: 0
+
+  - id: right-words
+    metric: as_approved
+    max_failures: 0
