@@ -90,9 +90,12 @@ def test_a_verdict_that_the_judge_quotes_from_the_output_is_not_its_own(output):
         read_verdict(quotation, prompt)
 
 
-def test_a_verdict_like_one_in_the_rubric_is_the_judges_own():
+def test_a_rubrics_example_may_be_followed_but_repeating_the_prompt_is_no_verdict():
     prompt = write_prompt('For a poem answer {"pass": true}.', {"output": "Roses"}, [])
-    assert read_verdict('My answer: {"pass": true}', prompt).passed is True
+    assert read_verdict('Roses make a poem. My answer: {"pass": true}', prompt).passed is True
+    for echo in (prompt, 'For a poem answer {"pass": true}.'):
+        with pytest.raises(Unreadable):
+            read_verdict(echo, prompt)
 
 
 def test_the_output_stays_quoted_data(server):

@@ -25,7 +25,7 @@ Output:
 
 Return exactly one JSON object and nothing else: {{"pass": true|false, "rationale": "..."}}"""
 MEDIA_HEADING = "\n\nAttachments, in order:\n"
-REMINDER = "\n\nAn earlier reply to this request held no readable verdict. Reply with the JSON object alone."
+REMINDER = '\n\nDoes the output meet the rubric? Answer in JSON alone, with "pass" set to either true or false.'
 
 VERDICT_SCHEMA = {
     "type": "object",

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+from oloproof_pipeline.evaluators.judge.prompt import quoted
 
 _LANDMARK = re.compile(r'<think(?:ing)?>|</think(?:ing)?>|\{\s*"')
 _END_OF_THOUGHT = re.compile(r"</think(?:ing)?>")
@@ -11,6 +14,7 @@ _BRACE = re.compile(r"[{}]|(?=</think(?:ing)?>)")
 _STATED = re.compile(r'"pass"\s*:\s*(?:true|false)\b(?!\s*\|)')
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 _LAYOUT = re.compile(r"\\+[nrt]|[\s\\]")
+_LEAD = 24
 MAX_OBJECTS = 1000
 
 
@@ -24,16 +28,18 @@ class Answer(NamedTuple):
 
 
 class _Found(NamedTuple):
+    lead: str  # the words just before it
     source: str
     fields: dict[str, Any] | None  # None where the JSON is broken
 
 
 def read_verdict(reply: str, prompt: str = "") -> Answer:
-    """The verdict in a reply. One that prose merely quotes from the prompt is the judged system's, not the judge's."""
+    """The verdict in a reply. One that prose merely quotes from the prompt is not the judge's own."""
     bare = _FENCE.sub("", reply).strip()
     answers = []
-    for source, fields in _objects(bare):
-        if source != bare and _is_quotation(source, fields, prompt):
+    for found in _objects(bare):
+        source, fields = found.source, found.fields
+        if '"pass"' not in source or (source != bare and _is_quotation(found, prompt)):
             continue
         if fields is None and _STATED.search(source):
             raise Unreadable("holds a verdict whose JSON is broken")
@@ -55,10 +61,18 @@ def _answer(fields: dict[str, Any]) -> Answer:
     )
 
 
-def _is_quotation(source: str, fields: dict[str, Any] | None, prompt: str) -> bool:
-    spellings = [source] if fields is None else [source, json.dumps(fields, ensure_ascii=False, sort_keys=True)]
-    data = _LAYOUT.sub("", prompt.partition("\n\nInput:\n")[2]) if '"pass"' in source else ""
-    return any(_LAYOUT.sub("", spelling) in data for spelling in spellings)
+def _is_quotation(found: _Found, prompt: str) -> bool:
+    """Whether it is part of the case, or a rubric's example that a weak model repeats with the words before it."""
+    if len(_squashed(found.lead)) >= _LEAD // 2 and _squashed(found.lead + found.source) in _squashed(prompt):
+        return True
+    case = _squashed(prompt.rpartition("\n\nInput:\n")[2])
+    as_in_prompt = found.source if found.fields is None else quoted(found.fields)
+    return _squashed(found.source) in case or _squashed(as_in_prompt) in case
+
+
+@lru_cache(maxsize=8)
+def _squashed(text: str) -> str:
+    return _LAYOUT.sub("", text)
 
 
 def _objects(text: str) -> list[_Found]:
@@ -83,12 +97,13 @@ def _objects(text: str) -> list[_Found]:
 
 
 def _object_at(text: str, start: int) -> _Found:
+    lead = text[max(0, start - _LEAD) : start]
     try:
         fields, end = _decoder.raw_decode(text, start)
     except (ValueError, RecursionError):
         # An object inside a broken one, such as a quotation in its rationale, must not be taken for the verdict.
-        return _Found(text[start : next(_closings(text, start), len(text))], None)
-    return _Found(text[start:end], fields)
+        return _Found(lead, text[start : next(_closings(text, start), len(text))], None)
+    return _Found(lead, text[start:end], fields)
 
 
 def _closings(text: str, start: int) -> Iterator[int]:
