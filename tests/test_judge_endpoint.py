@@ -2,6 +2,9 @@
 
 import base64
 import random
+import shutil
+import ssl
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
@@ -180,6 +183,23 @@ def test_the_timeout_is_a_whole_deadline(server, drip_s):
             evaluate(subject_of())
         assert evaluate(subject_of()).status == "pass"
     assert server.calls == 3
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_needs_a_trusted_certificate_and_keeps_the_deadline(tmp_path, monkeypatch):
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=judge"
+    command = ["openssl", *make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with ModelServer(tls=tls) as server:
+        with pytest.raises(NoAnswer, match="CERTIFICATE_VERIFY_FAILED"):
+            verdict_of(judge_of(server))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+        assert verdict_of(judge_of(server)).status == "pass"
+        server.script(Reply(body=" " * 100_000, drip_s=0.02))
+        with pytest.raises(NoAnswer, match="within timeout_s"):
+            verdict_of(judge_of(server, timeout_s=0.5))
 
 
 def test_a_huge_reply_is_refused(server):

@@ -81,11 +81,11 @@ class ModelServer:
     """`calls` counts every chat request, and `requests` holds those that were not refused as malformed.
 
     `decide(request)` gives a bool, the model's text, or a Reply. `transcribe(upload)` gives text or a Reply.
-    With `key` set, any other key is refused. `stop()` and `start()` keep the port.
+    With `key` set, any other key is refused. `stop()` and `start()` keep the port. `tls` is a server's SSLContext.
     """
 
-    def __init__(self, flavour="openai_compatible", *, key=None, port=0):
-        self.flavour, self.key, self.port = flavour, key, port
+    def __init__(self, flavour="openai_compatible", *, key=None, port=0, tls=None):
+        self.flavour, self.key, self.port, self.tls = flavour, key, port, tls
         self.decide = lambda request: True
         self.transcribe = lambda upload: "hello world"
         self.delay = 0.0
@@ -99,7 +99,7 @@ class ModelServer:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}/v1"
 
     def script(self, *replies):
         """Answer the next chat requests so, each as `decide` would."""
@@ -108,6 +108,8 @@ class ModelServer:
     def start(self):
         self._server = _Server(("127.0.0.1", self.port), _Handler)
         self._server.double = self
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
@@ -206,7 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
             double.connections += 1
             double._sockets.add(self.connection)
         try:
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 super().handle()
         finally:
             double._sockets.discard(self.connection)
