@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class AudioMatchesReference(TimedReferenceCheck):
     type: Literal["audio_matches_reference"] = "audio_matches_reference"
     kind: Literal["any", "audio", "video"] = "any"
-    max_distance: float = Field(default=0.2, ge=0, le=1)
+    max_distance: float = Field(default=0.22, ge=0, le=1)
 
     kinds: ClassVar[tuple[Kind, ...]] = ("audio", "video")
 

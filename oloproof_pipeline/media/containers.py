@@ -35,7 +35,10 @@ def opened(file: MediaFile) -> Iterator[InputContainer]:
         try:
             readable = _little_endian(file, source) if file.head().startswith(b"RIFX") else source
             demuxer = _DEMUXERS.get(found.name, found.name)
-            with av.open(readable, "r", demuxer, options=_OPTIONS, metadata_errors="ignore") as container:
+            # RF64 written to a pipe states a length of 0, which FFmpeg believes.
+            endless = file.head().startswith(b"RF64") and not any(file.head()[20:36])
+            options = _OPTIONS | {"ignore_length": "1"} if endless else _OPTIONS
+            with av.open(readable, "r", demuxer, options=options, metadata_errors="ignore") as container:
                 yield container
         except MemoryError as error:
             raise NoAnswer("media_too_large", f"{file.item.label}: too large to decode") from error
@@ -52,6 +55,11 @@ def main_stream(file: MediaFile, streams: Sequence[S]) -> S | None:
     if playable and not decodable:
         raise NoAnswer("unsupported_media", f"{file.item.label}: there is no decoder for its {playable[0].type}")
     return max(decodable, key=lambda stream: bool(stream.disposition & Disposition.default), default=None)
+
+
+def packets(container: InputContainer, stream: S) -> Iterator["av.Packet[S]"]:
+    """What to decode, ending with the empty packet that drains the decoder. Theora has others, for repeated frames."""
+    return (packet for packet in container.demux(stream) if packet.size or (packet.pts, packet.dts) == (None, None))
 
 
 def _little_endian(file: MediaFile, source: IO[bytes]) -> IO[bytes]:

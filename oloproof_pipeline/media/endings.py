@@ -1,11 +1,13 @@
 """Whether a sound or video file ends where its own structure says. FFmpeg plays a cut file without complaint."""
 
+import zlib
 from typing import IO, Literal
 
 from oloproof_pipeline.errors import DamagedMedia
-from oloproof_pipeline.media.formats import skip_tag
+from oloproof_pipeline.media.formats import id3_length, skip_tag
 
 _SEGMENT, _CLUSTER = 0x18538067, 0x1F43B675
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _KBITS = {
     "1-II": (0, 32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 0),
     "1-III": (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),
@@ -16,7 +18,7 @@ _KBITS = {
 def check_ending(name: str, source: IO[bytes], size: int) -> None:
     """Raise DamagedMedia if a file of this format is cut short."""
     if name in _WHOLE and not _WHOLE[name](source, size):
-        raise DamagedMedia(f"the {name} data is cut short")
+        raise DamagedMedia(f"the {name} data is cut short or corrupt")
 
 
 def flac_samples(source: IO[bytes]) -> int:
@@ -48,13 +50,18 @@ def _wav(source: IO[bytes], size: int) -> bool:
 
 
 def _avi(source: IO[bytes], size: int) -> bool:
-    offset = 0
-    while (header := _at(source, offset, 8)).startswith(b"RIFF"):
+    offset = promised = 0
+    while len(header := _at(source, offset, 8)) == 8 and header[:4].replace(b" ", b"").isalnum():
         length = int.from_bytes(header[4:], "little")
-        if _is_placeholder(length):
-            break
-        offset += 8 + length
-    return offset <= size
+        if header[:4] == b"RIFF" and not _is_placeholder(length):
+            promised = offset + 8 + length
+        if header[:4] in (b"RIFF", b"LIST"):
+            offset += 12
+        elif offset + 8 + length > size:
+            return False
+        else:
+            offset += 8 + length + length % 2
+    return offset >= (promised or size) and promised <= size
 
 
 def _boxes(source: IO[bytes], size: int) -> bool:
@@ -71,8 +78,9 @@ def _boxes(source: IO[bytes], size: int) -> bool:
 
 
 def _matroska(source: IO[bytes], size: int) -> bool:
-    offset = 0
-    while offset < size:
+    """Follow the elements down to the blocks. FFmpeg would skip from a broken one to the next cluster."""
+    offset, end = 0, size
+    while offset < end:
         header = _at(source, offset, 12).ljust(12, b"\0")
         id_width = 9 - header[0].bit_length()
         if id_width > 4 or not header[id_width]:
@@ -82,20 +90,29 @@ def _matroska(source: IO[bytes], size: int) -> bool:
         element = int.from_bytes(header[:id_width])
         length = int.from_bytes(header[id_width : id_width + width]) & unknown
         offset += id_width + width
-        # A live writer leaves these two open, and their children follow.
-        if length != unknown or element not in (_SEGMENT, _CLUSTER):
+        if element not in (_SEGMENT, _CLUSTER):
             offset += length
-            if element == _SEGMENT and length:
-                break
-    return offset <= size
+        # A live writer leaves these two lengths open.
+        elif length not in (0, unknown):
+            if offset + length > size:
+                return False
+            end = offset + length if element == _SEGMENT else end
+    return offset == end
 
 
 def _ogg(source: IO[bytes], size: int) -> bool:
-    offset, ended = 0, False
-    while len(page := _at(source, offset, 27)) == 27 and page.startswith(b"OggS"):
-        offset += 27 + page[26] + sum(source.read(page[26]))
-        ended = bool(page[5] & 4)
-    return ended and offset <= size
+    """Follow the pages to the one marked last. FFmpeg would skip a page whose checksum is wrong."""
+    ended = False
+    source.seek(0)
+    while len(header := source.read(27)) == 27 and header.startswith(b"OggS"):
+        lengths = source.read(header[26])
+        page = header[:22] + bytes(4) + header[26:] + lengths + source.read(sum(lengths))
+        # Ogg's checksum is zlib's with the bits mirrored.
+        checksum = zlib.crc32(page.translate(_MIRRORED), 0xFFFFFFFF) ^ 0xFFFFFFFF
+        if checksum.to_bytes(4).translate(_MIRRORED) != header[22:26]:
+            return False
+        ended = bool(header[5] & 4)
+    return ended
 
 
 def _mp3(source: IO[bytes], size: int) -> bool:
@@ -106,7 +123,7 @@ def _mp3(source: IO[bytes], size: int) -> bool:
     counted = 0 < mark < len(first) - 12 and first[mark + 7] & 1
     promised = int.from_bytes(first[mark + 8 : mark + 12]) if counted else 0
     frames = 0
-    while length := _mp3_frame_length(_at(source, offset, 4)):
+    while length := _mp3_frame_length(header := _at(source, offset, 10)) or id3_length(header):
         offset, frames = offset + length, frames + 1
     in_a_header = 0 < size - offset < 4 and _at(source, offset, 1) == b"\xff"
     return offset <= size and not in_a_header and (frames >= promised or not frames)

@@ -40,7 +40,7 @@ class SoundPrint:
 
 
 def video_difference(found: VideoFacts, wanted: VideoFacts) -> Difference:
-    """Steps are one frame of the slower video. In each, the closest pair of frames counts, so frame rates may differ."""
+    """In each step, one frame of the slower video, the closest pair of frames counts. So frame rates may differ."""
     step = min(max(1 / min(found.frame_rate, wanted.frame_rate), 1 / 240), _LONGEST_STEP_S)
     starts = np.arange(max(1, round(min(found.times[-1], wanted.times[-1]) / step))) * step
     ours = _on_screen(found, starts + step / 20, starts + step * 19 / 20)

@@ -89,7 +89,8 @@ def decoded(file: MediaFile, timeline: Timeline) -> Iterator[tuple[float, av.Vid
         # AVI stamps packets in the order of decoding, not of showing.
         by_order = container.format.name == "avi"
         times, start = timeline.frame_times, 0.0
-        for index, frame in enumerate(container.decode(stream)):
+        frames = (frame for packet in containers.packets(container, stream) for frame in packet.decode())
+        for index, frame in enumerate(frames):
             if frame.is_corrupt:
                 raise DamagedMedia("a frame is corrupt")
             display = display or _display(file, stream, frame)
@@ -114,4 +115,4 @@ def _display(file: MediaFile, stream: av.VideoStream, frame: av.VideoFrame) -> D
 
 
 def _shown(frame: av.VideoFrame, display: Display) -> Image.Image:
-    return display.upright(Image.fromarray(frame.reformat(*display.scaled, "rgb24").to_ndarray()))
+    return display.upright(Image.fromarray(frame.reformat(*display.scaled, "rgb24", threads=1).to_ndarray()))

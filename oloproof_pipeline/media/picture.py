@@ -4,14 +4,14 @@ import io
 import struct
 import threading
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
 from PIL import ExifTags, Image
 
 from oloproof_pipeline.media import limits
 from oloproof_pipeline.media.files import MediaFile
-from oloproof_pipeline.media.picture_files import opened
+from oloproof_pipeline.media.picture_files import jpeg_pixels, opened
 from oloproof_pipeline.media.sketch import Sketch, rough_sketch, sketch_of
 
 _TURNS = {
@@ -26,7 +26,7 @@ _TURNS = {
 _PLAIN_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 # The further pictures in a JPEG or HEIC file are previews, depth maps and gain maps.
 _SEQUENCE_FORMATS = ("gif", "png", "webp", "avif", "tiff")
-_REDUCED_SIDE = 128
+_REDUCED_SIDE = 96
 _KEPT_PIXELS = 4_000_000
 _HUGE_PIXELS = 32_000_000
 _one_huge_picture = threading.Lock()
@@ -54,9 +54,8 @@ def as_seen(file: MediaFile) -> Image.Image:
     """The picture, or an animation's first frame, as a new RGB or L image. The whole file is checked for damage."""
     if kept := file.derive(_decode_cheaply).first:
         return kept.copy()
-    with opened(file) as (name, image):
-        next(_frames(file, name, image))
-        return _on_ground(_upright(image), "white")
+    with opened(file) as (name, image), _turn_of(image):
+        return _on_ground(next(_frames(file, name, image)), "white")
 
 
 def inspect_picture(file: MediaFile) -> PictureFacts:
@@ -71,47 +70,57 @@ def sketches(file: MediaFile, *, exact: bool) -> tuple[Sketch, ...]:
 
 
 def _decode_cheaply(file: MediaFile) -> _Decoded:
-    with opened(file) as (name, image):
-        if name == "jpeg" and image.mode in ("RGB", "L") and min(image.size) >= 2 * _REDUCED_SIDE:
-            return _reduced(image)
-        return _whole(file, name, image)
+    with opened(file) as (name, image), _turn_of(image):
+        return (name == "jpeg" and _reduced(file, image)) or _whole(file, name, image)
 
 
 def _decode_fully(file: MediaFile) -> _Decoded:
-    with opened(file) as (name, image):
+    with opened(file) as (name, image), _turn_of(image):
         return _whole(file, name, image)
 
 
-def _reduced(image: Image.Image) -> _Decoded:
-    """Grey at a half to an eighth of the size. The decoder still reads every coefficient."""
-    (width, height), orientation = image.size, _orientation(image)
-    drafted = image.draft("L", (_REDUCED_SIDE, _REDUCED_SIDE))
-    sketch = rough_sketch(image, drafted[1] if drafted else None, _TURNS.get(orientation))
+def _turn_of(image: Image.Image) -> AbstractContextManager[object]:
+    """Huge pictures are decoded one at a time, so that memory does not grow with the number of threads."""
+    return _one_huge_picture if image.width * image.height > _HUGE_PIXELS else nullcontext()
+
+
+def _reduced(file: MediaFile, image: Image.Image) -> _Decoded | None:
+    """A large JPEG at a quarter or an eighth of its size. The decoder still reads every coefficient."""
+    width, height = image.size
+    scale = next((scale for scale in (8, 4) if min(width, height) >= scale * _REDUCED_SIDE), None)
+    if scale is None or image.mode == "CMYK" or (small := jpeg_pixels(file, image, image.mode, scale)) is None:
+        return None
+    orientation = _orientation(image)
+    sketch = rough_sketch(small, (0, 0, width / scale, height / scale), _TURNS.get(orientation))
     if orientation > 4:
         width, height = height, width
-    return _Decoded(PictureFacts("jpeg", width, height, orientation == 1 and "mp" not in image.info), (sketch,))
+    return _Decoded(PictureFacts("jpeg", width, height, _stored_plainly(file, "jpeg", image)), (sketch,))
 
 
 def _whole(file: MediaFile, name: str, image: Image.Image) -> _Decoded:
     found: list[Sketch] = []
-    with _one_huge_picture if image.width * image.height > _HUGE_PIXELS else nullcontext():
-        for _ in _frames(file, name, image):
-            upright = _upright(image)
-            seen = _on_ground(upright, "white")
-            sketch = sketch_of(seen, _milliseconds(image))
-            if sketch.flat and upright.mode == "RGBA" and len(set(upright.getchannel("A").getextrema())) > 1:
-                # A white logo is no blank picture.
-                sketch = sketch_of(_on_ground(upright, "black"), sketch.milliseconds)
-            if not found:
-                size = seen.size
-                plain = upright.mode != "RGBA" and _stored_plainly(file, name, image)
-                first = seen if seen.width * seen.height <= _KEPT_PIXELS else None
-            found.append(sketch)
+    for upright in _frames(file, name, image):
+        seen = _on_ground(upright, "white")
+        sketch = sketch_of(seen, _milliseconds(image))
+        if sketch.flat and upright.mode == "RGBA" and len(set(upright.getchannel("A").getextrema())) > 1:
+            # A white logo is no blank picture.
+            sketch = sketch_of(_on_ground(upright, "black"), sketch.milliseconds)
+        if not found:
+            size = seen.size
+            plain = upright.mode != "RGBA" and _stored_plainly(file, name, image)
+            first = seen if seen.width * seen.height <= _KEPT_PIXELS else None
+        found.append(sketch)
     return _Decoded(PictureFacts(name, *size, plain and len(found) == 1, len(found)), tuple(found), first)
 
 
-def _frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[None]:
-    """Load each frame into `image` in turn."""
+def _frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[Image.Image]:
+    """Each frame in turn, as `_upright` gives it."""
+    if name == "jpeg" and image.mode == "CMYK":
+        # Only to find damage: Pillow knows which way round the inks are stored.
+        jpeg_pixels(file, image, "L", 8)
+    elif name == "jpeg" and (decoded := jpeg_pixels(file, image, image.mode)):
+        yield _turned(decoded, _orientation(image))
+        return
     count = getattr(image, "n_frames", 1) if name in _SEQUENCE_FORMATS else 1
     label = file.item.label
     limits.hold(label, count, limits.MAX_ANIMATION_FRAMES, "frames")
@@ -125,7 +134,7 @@ def _frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[None]:
         limits.hold(label, pixels + area * (count - index), limits.MAX_ANIMATION_PIXELS, "pixels in all frames")
         pixels += area
         image.load()
-        yield
+        yield _upright(image)
 
 
 def _milliseconds(image: Image.Image) -> float:
@@ -138,6 +147,9 @@ def _stored_plainly(file: MediaFile, name: str, image: Image.Image) -> bool:
     # Pillow narrows 16-bit colour as it reads, so only the PNG header tells.
     deep = name == "png" and file.head()[24] == 16
     extra = "mp" in image.info or image.info.get("default_image")
+    # These three readers apply or hide a turn and a depth that another decoder might not.
+    if name in ("tiff", "heic", "avif"):
+        return False
     return image.mode in _PLAIN_MODES and _orientation(image) == 1 and not deep and not extra
 
 
@@ -151,7 +163,7 @@ def _orientation(image: Image.Image) -> int:
 
 def _upright(image: Image.Image) -> Image.Image:
     """A new image without metadata: L, RGB, or RGBA where some pixel is not opaque."""
-    turn = _TURNS.get(_orientation(image))
+    orientation = _orientation(image)
     if image.mode[0] in "IF":
         image = _eight_bits(image)
     elif image.mode in ("CMYK", "LAB"):
@@ -164,7 +176,11 @@ def _upright(image: Image.Image) -> Image.Image:
         image = image.convert("L" if image.mode in ("1", "L") else "RGB")
     # A stale orientation tag would turn the picture again once it is saved.
     image.info = {}
-    return image if turn is None else image.transpose(turn)
+    return _turned(image, orientation)
+
+
+def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def _on_ground(image: Image.Image, colour: str) -> Image.Image:

@@ -1,11 +1,13 @@
 """Opening picture files so that damage raises an error instead of leaving grey pixels."""
 
 import importlib
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+import simplejpeg  # type: ignore[import-untyped]
 from PIL import Image, ImageFile
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer, OloproofError
@@ -23,6 +25,7 @@ _READERS = {
     "avif": ("PIL.AvifImagePlugin", "AvifImageFile"),
     "heic": ("pillow_heif.as_plugin", "HeifImageFile"),
 }
+_LOST_DATA = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 
 
 class _Strictness:
@@ -77,6 +80,22 @@ def opened(file: MediaFile) -> Iterator[tuple[str, ImageFile.ImageFile]]:
         # Readers report bad bytes with errors of nearly every class.
         except Exception as error:
             raise DamagedMedia(f"the {name} data is cut short or corrupt") from error
+
+
+def jpeg_pixels(file: MediaFile, header: Image.Image, mode: str, scale: int = 1) -> Image.Image | None:
+    """The stored pixels, L or RGB, at 1/`scale` of their size; None if only Pillow can read this JPEG.
+
+    Pillow gives the same pixels, but drops libjpeg's warnings, and so fills in lost data with grey.
+    """
+    width, height = -(-header.width // scale), -(-header.height // scale)
+    least = {"min_width": width, "min_height": height} if scale > 1 else {}
+    try:
+        pixels = simplejpeg.decode_jpeg(file.read(), "GRAY" if mode == "L" else "RGB", **least)
+    except ValueError as error:
+        if _LOST_DATA.search(str(error)):
+            raise
+        return None
+    return Image.frombytes(mode, (width, height), pixels.data) if pixels.shape[:2] == (height, width) else None
 
 
 def _walk_gif(source: IO[bytes]) -> None:

@@ -61,7 +61,8 @@ def _watch(file: MediaFile, timeline: Timeline) -> VideoFacts:
     scaler = VideoReformatter()
     previous = held = None
     for start, frame, display in decoded(file, timeline):
-        small = Image.fromarray(scaler.reformat(frame, GRID, GRID, "rgb24", interpolation="AREA").to_ndarray())
+        scaled = scaler.reformat(frame, GRID, GRID, "rgb24", interpolation="AREA", threads=1)
+        small = Image.fromarray(scaled.to_ndarray())
         cells, grey = np.asarray(small, np.int16), np.asarray(small.convert("L"), np.int16)
         starts.append(start)
         thumbnails += display.upright(small.reduce(4)).tobytes()

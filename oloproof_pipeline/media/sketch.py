@@ -1,6 +1,7 @@
 """What is kept of a picture to compare it: its perceptual hash and its coarse colours."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,24 +48,28 @@ def sketch_of(seen: Image.Image, milliseconds: float = 100) -> Sketch:
     return Sketch(phash, _cell_colours(seen), flat, milliseconds)
 
 
-def rough_sketch(
-    reduced: Image.Image, box: tuple[float, float, float, float] | None, turn: Image.Transpose | None
-) -> Sketch:
-    """The sketch of a JPEG that was decoded small and grey. `box` leaves out the padding of its last blocks."""
-    grey = reduced.resize((SIDE, SIDE), Image.Resampling.LANCZOS, box)
+def rough_sketch(reduced: Image.Image, box: tuple[float, float, float, float], turn: Image.Transpose | None) -> Sketch:
+    """The sketch of a JPEG that was decoded small. `box` leaves out the padding of its last blocks."""
+    grey = reduced.convert("L").resize((SIDE, SIDE), Image.Resampling.LANCZOS, box)
     offsets = _from_median(grey if turn is None else grey.transpose(turn))
-    span = _span(grey)
-    unsure = _packed(np.abs(offsets) < rough_margin(span)) if span > 4 * FLAT_LEVELS else 2**64 - 1
+    unsure = _packed(np.abs(offsets) < _margin(reduced)) if _span(grey) > 4 * FLAT_LEVELS else 2**64 - 1
     return Sketch(_packed(offsets > 0), b"", flat=False, rough=True, unsure=unsure)
 
 
-def rough_margin(span: float) -> float:
-    """How far a reduced decode may move a coefficient against the median. benchmarks/fingerprints.py measures it."""
-    return 4 + span / 100
+def _margin(reduced: Image.Image) -> float:
+    """How far a reduced decode may move a coefficient. benchmarks/fingerprints.py puts this to the test.
+
+    Rounding moves one by 2 at most. But a full decode also clips each pixel to 0..255, which shifts the mean
+    of fine detail near those limits: text, lines and saturated colour, though not plain white or black.
+    """
+    bands = [np.frombuffer(band.tobytes(), np.uint8) for band in reduced.split()]
+    high, low = reduce(np.maximum, bands), reduce(np.minimum, bands)
+    exposed = ((high > 247) & (low < 252)) | ((low < 8) & (high > 3))
+    return 4 + 1000 * int(np.count_nonzero(exposed)) / len(exposed)
 
 
 def colour_distance(one: Sketch, other: Sketch) -> float:
-    """The largest CIE76 difference between the mean colours of like cells in a 4 x 4 grid."""
+    """The largest CIE76 difference between like pixels, with both pictures reduced to 4 x 4."""
     return float(np.linalg.norm(_lab(one.colours) - _lab(other.colours), axis=1).max())
 
 
@@ -85,7 +90,7 @@ def _span(band: Image.Image) -> int:
 
 
 def _cell_colours(seen: Image.Image) -> bytes:
-    return seen.resize((4, 4), Image.Resampling.BOX, reducing_gap=8).convert("RGB").tobytes()
+    return seen.resize((4, 4), Image.Resampling.BILINEAR, reducing_gap=16).convert("RGB").tobytes()
 
 
 def _lab(colours: bytes) -> NDArray[np.float64]:

@@ -1,17 +1,19 @@
 """The sound of an audio file, or a video's soundtrack, decoded a block at a time."""
 
 import io
+import re
 import wave
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import cast
 
 import av
 import numpy as np
 from av.container import InputContainer
 from numpy.typing import NDArray
 
-from oloproof_pipeline.errors import DamagedMedia
+from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.media import containers, formats, limits
 from oloproof_pipeline.media.endings import flac_samples
 from oloproof_pipeline.media.files import MediaFile
@@ -22,7 +24,7 @@ Samples = NDArray[np.float32]
 PADDING_S = 0.15
 _BLOCK = 2**15
 # Joined MP3 files, as speech systems make them, have tags between their frames.
-_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"\0\0\0\0")
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,8 @@ def as_wav(file: MediaFile, rate: int | None = None) -> bytes | None:
         for block in blocks(file, rate, layout):
             writer.writeframesraw((block[:left] * 32768).round().clip(-32768, 32767).astype(np.int16).tobytes())
             left = max(0, left - len(block))
+        # A sound shorter than the resampler's filter gives nothing.
+        writer.writeframesraw(bytes(left * channels * 2))
     return result.getvalue()
 
 
@@ -77,7 +81,10 @@ def _inspect(file: MediaFile) -> SoundFacts | None:
         for frame in _decoded(file, container):
             if first is None:
                 first = frame
+            if frame.sample_rate < limits.MIN_SAMPLE_RATE:
+                raise NoAnswer("unsupported_media", f"{file.item.label}: {frame.sample_rate} Hz is too low for sound")
             if frame.format.name.startswith(("flt", "dbl")) and container.format.name == "wav":
+                # A model's output that went wrong is often NaN, which this refuses.
                 _as_array(frame)
             seconds += frame.samples / frame.sample_rate
             limits.hold(file.item.label, seconds, limits.MAX_SECONDS, "seconds")
@@ -120,12 +127,24 @@ def _decoded(file: MediaFile, container: InputContainer) -> Iterator[av.AudioFra
         limits.hold(label, float(stream.duration * stream.time_base), limits.MAX_SECONDS, "seconds")
     # Many MP3 encoders write wrong checksums, which players ignore.
     stream.codec_context.options = {"err_detect": "explode"} if demuxer == "mp3" else dict(containers.STRICT)
-    for packet in container.demux(stream):
+    bits = re.fullmatch(r"pcm_[suf](\d+)(?:le)?", stream.codec_context.name) if demuxer == "wav" else None
+    width = int(bits[1]) // 8 * stream.channels if bits else 0
+    for index, packet in enumerate(containers.packets(container, stream)):
+        if width and packet.size % width and not (packet := _whole_samples(packet, width)).size:
+            continue
         try:
             yield from (frame for frame in packet.decode() if frame.samples)
         except av.InvalidDataError:
-            if demuxer != "mp3" or not bytes(packet).startswith(_TAGS):
+            # An MP3 may also begin or end with padding.
+            if demuxer != "mp3" or (index and any(data := bytes(packet)) and not data.startswith(_TAGS)):
                 raise
+
+
+def _whole_samples(packet: "av.Packet[av.AudioStream]", width: int) -> "av.Packet[av.AudioStream]":
+    """A streamed WAV may end in part of a sample, or in a padding byte."""
+    whole = cast("av.Packet[av.AudioStream]", av.Packet(bytes(packet)[: packet.size // width * width]))
+    whole.stream, whole.pts = packet.stream, packet.pts
+    return whole
 
 
 def _kind(frame: av.AudioFrame) -> tuple[str, str, int]:

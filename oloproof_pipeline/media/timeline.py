@@ -30,7 +30,7 @@ def timeline_of(file: MediaFile) -> Timeline | None:
 
 def _timeline(file: MediaFile) -> Timeline | None:
     label = file.item.label
-    stamps, last, last_ticks = array("q"), 0, 0
+    stamps, last_ticks = array("q"), 0
     with containers.opened(file) as container:
         if (stream := containers.main_stream(file, container.streams.video)) is None:
             return None
@@ -40,9 +40,9 @@ def _timeline(file: MediaFile) -> Timeline | None:
             if packet.is_corrupt:
                 raise DamagedMedia("a frame is cut short or corrupt")
             stamp = packet.dts if by_order or packet.pts is None else packet.pts
-            if packet.size and stamp is not None and not packet.is_discard:
-                if not stamps or stamp >= last:
-                    last, last_ticks = stamp, packet.duration or 0
+            if stamp is not None and not packet.is_discard:
+                # MP4 lists durations in the order of decoding, so the last one listed is the last frame's.
+                last_ticks = packet.duration or 0
                 stamps.append(stamp)
                 limits.hold(label, len(stamps), limits.MAX_VIDEO_FRAMES, "frames")
         if not stamps or not stream.time_base:
@@ -51,6 +51,10 @@ def _timeline(file: MediaFile) -> Timeline | None:
         times = np.sort(np.array(stamps)) * tick
         length = _picture_length(stream, times, last_ticks * tick, tick)
     limits.hold(label, length, limits.MAX_SECONDS, "seconds")
+    rate = len(times) / length
+    if by_order and len(times) > 2 and length > times[1] - times[0]:
+        # AVI holds its first frame through the sound's encoder delay.
+        rate = (len(times) - 1) / float(length - (times[1] - times[0]))
     start, end = float(times[0]), float(times[0]) + length
     if sound := inspect_sound(file):
         if sound.start_s + sound.duration_s > end + PADDING_S:
@@ -58,12 +62,12 @@ def _timeline(file: MediaFile) -> Timeline | None:
         if sound.start_s < start - PADDING_S:
             start = sound.start_s
     limits.hold(label, end - start, limits.MAX_SECONDS, "seconds")
-    return Timeline(start, times - start, len(times) / length, end - start)
+    return Timeline(start, times - start, rate, end - start)
 
 
 def _picture_length(stream: av.VideoStream, times: NDArray[np.float64], last_s: float, tick: float) -> float:
     span, count = float(times[-1] - times[0]), len(times)
-    if last_s <= tick and count > 1 and span:
+    if last_s <= 0.001 and count > 1 and span:
         last_s = span / (count - 1)
     length = span + (last_s or 0.04)
     # WebM counts milliseconds, which would make 30 frames a second 30.01.
