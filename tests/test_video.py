@@ -188,6 +188,12 @@ def test_limits(tmp_path, monkeypatch, limit):
     assert error.value.code == "media_too_large"
 
 
+def test_a_frame_too_large_for_the_decoder_is_not_called_damaged(tmp_path):
+    source = "-f", "lavfi", "-i", "color=red:8400x8400", "-frames:v", 1
+    run_tool("ffmpeg", *source, "-c:v", "mjpeg", tmp_path / "a.avi")
+    assert verdict(MediaCheck, tmp_path / "a.avi", min_width=1).code == "media_too_large"
+
+
 def test_black_and_frozen_stretches_and_cuts(tmp_path):
     moving = panning(1, 10)
     path = clip(tmp_path / "a.mp4", [*panning(0, 10), *[BLACK] * 5, *moving, *[moving[-1]] * 7, *panning(2, 10)])

@@ -24,7 +24,7 @@ STRICT = {"err_detect": "crccheck+explode", "max_pixels": str(limits.MAX_FRAME_P
 
 
 @contextmanager
-def opened(file: MediaFile) -> Iterator[InputContainer]:
+def opened(file: MediaFile, **options: str) -> Iterator[InputContainer]:
     """The file's container. An FFmpeg error inside the block becomes DamagedMedia."""
     found = formats.known_format(file)
     if found.is_picture:
@@ -36,9 +36,9 @@ def opened(file: MediaFile) -> Iterator[InputContainer]:
             readable = _little_endian(file, source) if file.head().startswith(b"RIFX") else source
             demuxer = _DEMUXERS.get(found.name, found.name)
             # RF64 written to a pipe states a length of 0, which FFmpeg believes.
-            endless = file.head().startswith(b"RF64") and not any(file.head()[20:36])
-            options = _OPTIONS | {"ignore_length": "1"} if endless else _OPTIONS
-            with av.open(readable, "r", demuxer, options=options, metadata_errors="ignore") as container:
+            if file.head().startswith(b"RF64") and not any(file.head()[20:36]):
+                options["ignore_length"] = "1"
+            with av.open(readable, "r", demuxer, options=_OPTIONS | options, metadata_errors="ignore") as container:
                 yield container
         except MemoryError as error:
             raise NoAnswer("media_too_large", f"{file.item.label}: too large to decode") from error

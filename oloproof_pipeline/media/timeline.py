@@ -34,7 +34,8 @@ def _timeline(file: MediaFile) -> Timeline | None:
     with containers.opened(file) as container:
         if (stream := containers.main_stream(file, container.streams.video)) is None:
             return None
-        limits.hold(label, stream.width * stream.height, limits.MAX_FRAME_PIXELS, "pixels a frame")
+        pixels = stream.width * stream.height or _stated_pixels(file, stream.index)
+        limits.hold(label, pixels, limits.MAX_FRAME_PIXELS, "pixels a frame")
         by_order = container.format.name == "avi"
         for packet in container.demux(stream):
             if packet.is_corrupt:
@@ -63,6 +64,12 @@ def _timeline(file: MediaFile) -> Timeline | None:
             start = sound.start_s
     limits.hold(label, end - start, limits.MAX_SECONDS, "seconds")
     return Timeline(start, times - start, rate, end - start)
+
+
+def _stated_pixels(file: MediaFile, index: int) -> int:
+    """A decoder that refuses a frame's size also forgets it, so read the header again with no decoder."""
+    with containers.opened(file, codec_whitelist="none") as container:
+        return next((stream.width * stream.height for stream in container.streams.video if stream.index == index), 0)
 
 
 def _picture_length(stream: av.VideoStream, times: NDArray[np.float64], last_s: float, tick: float) -> float:
