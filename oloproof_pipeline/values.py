@@ -1,11 +1,16 @@
 """JSON values: their text, their digests, and dotted paths into them."""
 
+import difflib
 import hashlib
 import json
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 ABSENT: Final[Any] = object()
+MAX_DEPTH = 64
 
+_INLINE = re.compile(r";base64,([A-Za-z0-9+/=]{64,})")
 _one_line = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -39,3 +44,47 @@ def lookup(value: Any, path: str | None) -> Any:
         else:
             return ABSENT
     return value
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other value as JSON."""
+    return storable(value) if isinstance(value, str) else to_json(value)
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(part)
+
+
+def too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(too_deep(part, levels - 1) for part in parts)
+
+
+def without_inline_media(text: str) -> str:
+    """Text in which each data: URI's payload is replaced by its digest, so that the store holds no copy."""
+    if ";base64," not in text:
+        return text
+    return _INLINE.sub(lambda found: f";base64,[not stored, {digest_of_bytes(found[1].encode())}]", text)
+
+
+def shortened(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word closest to a mistyped one, or else all of them."""
+    choices = sorted(known)
+    close = difflib.get_close_matches(word, choices, n=1, cutoff=0.5)
+    return f"Did you mean {close[0]}?" if close else f"Known: {shortened(', '.join(choices), 400) or 'none'}."
+
+
+def slug(name: str) -> str:
+    """An ASCII identifier for any name. Different names give different ones, on any file system."""
+    plain = re.sub(r"[^a-z0-9_]+", "_", name.lower())[:48]
+    return plain if plain == name else f"{plain.strip('_')}_{digest_of(name)[7:15]}".lstrip("_")

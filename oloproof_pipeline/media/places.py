@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 import time
 from pathlib import Path
@@ -12,6 +13,8 @@ from oloproof_pipeline.errors import MediaUnavailable, NoAnswer
 
 MAX_FILE_BYTES = 16 * 2**30
 REMOTE_SCHEMES = ("http://", "https://", "s3://")
+
+_PLAIN = re.compile(r"(?:[\w-][\w .-]*/)*[\w-][\w .-]*")
 
 
 def is_remote(uri: str) -> bool:
@@ -30,11 +33,18 @@ def portable(root: Path, place: str) -> str:
     """The URI to store for a path or URI: relative inside the project, so that a moved folder loses nothing."""
     if is_remote(place):
         return place
+    # Most paths are already as they will be stored, and a run asks this of every file.
+    if _PLAIN.fullmatch(place):
+        return place
     path = os.path.normpath(local_path(root, place))
     if "\\" in place and not os.path.exists(path):
         path = os.path.normpath(local_path(root, place.replace("\\", "/")))
     inside = os.path.join(root, "")
     return path[len(inside) :].replace(os.sep, "/") if path.startswith(inside) else Path(path).as_uri()
+
+
+def file_name(uri: str) -> str:
+    return (unquote(urlsplit(uri).path) if "://" in uri else uri).rpartition("/")[2]
 
 
 def signature(root: Path, uri: str) -> str | None:

@@ -1,0 +1,175 @@
+"""Runs: their names, their status, and the lock that lets one work at a time."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, fields, replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal
+
+from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.store import RUN_ID, Store
+from oloproof_pipeline.store.tables import RUNS
+from oloproof_pipeline.values import storable
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+@dataclass(frozen=True)
+class Run:
+    """A row of the `runs` table."""
+
+    run_id: str
+    status: Literal["running", "completed", "stopped"]
+    project: str
+    config: str
+    trigger: str
+    dagster_run_id: str
+    system_name: str
+    system_version: str | None
+    system_digest: str
+    code_files: str
+    dataset: str
+    dataset_digest: str
+    cases: int
+    criteria: list[str]
+    slices: list[str]
+    started_at: datetime
+    finished_at: datetime | None = None
+    stop_reason: str | None = None
+    content_digest: str | None = None
+
+
+def new_run_id() -> str:
+    from ulid import ULID
+
+    return f"run_{ULID()}"
+
+
+class Runs:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._active = store.home / "active"
+        self._turns = 0
+
+    def ids(self) -> list[str]:
+        """Newest first."""
+        folder = self._store.home / "tables" / RUNS.name
+        names = os.listdir(folder) if folder.exists() else []
+        return sorted((n for n in names if RUN_ID.fullmatch(n) and disk.parquet_files(folder / n)), reverse=True)
+
+    def stored(self, run_id: str) -> Run | None:
+        """The row as it stands, even if its process has died."""
+        row = next(iter(self._store.rows(RUNS, run_id)), None)
+        return Run(**{field.name: row[field.name] for field in fields(Run)}) if row else None
+
+    def get(self, run_id: str) -> Run:
+        run = self.stored(run_id)
+        if run and run.status == "running":
+            self.settle()
+            run = self.stored(run_id)
+        if run is None:
+            raise ConfigError(f"There is no run {run_id}. `oloproof runs` lists them.")
+        return run
+
+    def newest_first(self) -> Iterator[Run]:
+        return (self.get(run_id) for run_id in self.ids())
+
+    def find(self, name: str) -> Run:
+        """By id, a unique prefix or suffix of one, `latest` or `latest~N`."""
+        if RUN_ID.fullmatch(name):
+            return self.get(name)
+        ids = self.ids()
+        if not ids:
+            raise ConfigError(
+                f"There is no run {name}: {self._store.home} holds none yet. Start one with `oloproof run`."
+            )
+        if back := re.fullmatch(r"latest(?:~(\d{1,9}))?", name):
+            matches = ids[int(back[1] or 0) :][:1]
+        else:
+            part = name.upper().removeprefix("RUN_")
+            matches = [run_id for run_id in ids if part and (run_id[4:].startswith(part) or run_id.endswith(part))]
+        if len(matches) > 1:
+            raise ConfigError(
+                f"{name} fits {len(matches)} runs, such as {matches[0]} and {matches[1]}. Give more of it."
+            )
+        if not matches:
+            raise ConfigError(f"There is no run {name} among the {len(ids)} stored. `oloproof runs` lists them.")
+        return self.get(matches[0])
+
+    def begin(self, run: Run) -> None:
+        """Call this in a turn. The marker goes first, so that no running row exists without one."""
+        disk.write_text(self._active / run.run_id, "")
+        self._save(run)
+
+    def complete(self, run: Run, content_digest: str) -> Run:
+        return self._end(replace(run, status="completed", stop_reason=None, content_digest=content_digest))
+
+    def stop(self, run: Run, reason: str) -> Run:
+        return self._end(replace(run, status="stopped", stop_reason=storable(reason)))
+
+    @contextmanager
+    def turn(self, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """The project's one turn at paid work. The system frees it when its holder dies."""
+        from filelock import Timeout
+
+        with self._lock("run") as lock:
+            if not self._turns:
+                try:
+                    lock.acquire(timeout=0.3)
+                except Timeout:
+                    waiting()
+                    lock.acquire()
+                self._stop_abandoned()
+            self._turns += 1
+            try:
+                yield
+            finally:
+                self._turns -= 1
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        """A short lock of its own, which no run holds up."""
+        with self._lock(name) as lock:
+            lock.acquire()
+            yield
+
+    def settle(self) -> None:
+        """Record as stopped the runs whose process died."""
+        if self._turns or not self._active.exists() or not os.listdir(self._active):
+            return
+        # TimeoutError: a run is at work, and has settled the others. A full disk must not keep a reader out.
+        with suppress(TimeoutError, RunStopped), self._lock("run") as lock:
+            lock.acquire(timeout=0)
+            self._stop_abandoned()
+
+    @contextmanager
+    def _lock(self, name: str) -> Iterator["BaseFileLock"]:
+        from filelock import FileLock
+
+        path = self._store.home / f"{name}.lock"
+        with disk.writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path, thread_local=False)
+        try:
+            yield lock
+        finally:
+            lock.release()
+
+    def _stop_abandoned(self) -> None:
+        for marker in self._active.glob("run_*"):
+            if (run := self.stored(marker.name)) and run.status == "running":
+                self.stop(run, "Its process ended before the run did.")
+            marker.unlink(missing_ok=True)
+
+    def _end(self, run: Run) -> Run:
+        run = replace(run, finished_at=datetime.now(UTC))
+        self._save(run)
+        (self._active / run.run_id).unlink(missing_ok=True)
+        return run
+
+    def _save(self, run: Run) -> None:
+        self._store.write(RUNS, [asdict(run)], run.run_id)

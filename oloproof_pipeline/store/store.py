@@ -1,0 +1,164 @@
+"""The store: Parquet tables in which a write adds a revision and nothing is edited.
+
+A run's rows stand in `tables/<table>/<run id>/`, so reading one run costs the same however many there are.
+A file is named `<part>.<revision>.parquet`; the part tells apart what is replaced separately, such as criteria.
+"""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.tables import LABELS, PROJECT_TABLES, TABLES, Table
+from oloproof_pipeline.store.writer import DIGEST_KEY, ROWS_PER_GROUP, Writer
+from oloproof_pipeline.values import slug
+
+FORMAT = 1
+RUN_ID = re.compile(r"run_[0-9A-Z]{26}")
+
+Row = dict[str, Any]
+
+
+def home_of(root: Path) -> Path:
+    return Path(os.environ.get("OLOPROOF_HOME") or root / ".oloproof").resolve()
+
+
+class Store:
+    """`run_id` is None for the tables that belong to the project: evaluators, samples, labels and validations."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._marker = home / "format"
+        if self.exists and (found := self._marker.read_text(encoding="utf-8").strip()) != str(FORMAT):
+            raise ConfigError(
+                f"The store in {home} has format {found}, and this release reads format {FORMAT}. "
+                "Upgrade oloproof-pipeline; the store was not touched."
+            )
+
+    @property
+    def exists(self) -> bool:
+        return self._marker.exists()
+
+    def create(self) -> None:
+        """Make what is absent. Processes that race here write the same files."""
+        for table in TABLES.values():
+            # A view over no files is an error, and so is reading a folder that has none.
+            if not (path := self.home / "tables" / table.name / "empty.parquet").exists():
+                disk.write_parquet(path, table.schema.empty_table())
+        if not self.exists:
+            # OLOPROOF_HOME may name a folder that has a .gitignore of its own.
+            if not (self.home / ".gitignore").exists():
+                disk.write_text(self.home / ".gitignore", "*\n")
+            disk.write_text(self._marker, f"{FORMAT}\n")
+
+    def folder(self, table: Table, run_id: str | None) -> Path:
+        if table in PROJECT_TABLES:
+            return self.home / "tables" / table.name / "project"
+        if not RUN_ID.fullmatch(run_id or ""):
+            raise ConfigError(f"{run_id!r} is no run id: one is run_ followed by a ULID.")
+        return self.home / "tables" / table.name / str(run_id)
+
+    @contextmanager
+    def writer(self, table: Table, run_id: str | None = None, part: str = "rows") -> Iterator[Writer]:
+        """A new revision, which exists only once the block has ended without an error."""
+        if not self.exists:
+            self.create()
+        # A counter, not a time: clocks step back, and differ between workers.
+        last = max((int(revision_of(file).split("-")[0]) for file in self.history(table, run_id)), default=0)
+        revision = f"{last + 1:08d}-{secrets.token_hex(4)}"
+        with (
+            disk.whole_file(self.folder(table, run_id) / f"{slug(part)}.{revision}.parquet") as partial,
+            closing(Writer(table, partial, revision)) as writer,
+        ):
+            yield writer
+            writer.flush()
+
+    def write(
+        self, table: Table, rows: Iterable[Mapping[str, Any]], run_id: str | None = None, part: str = "rows"
+    ) -> Writer:
+        with self.writer(table, run_id, part) as writer:
+            for row in rows:
+                writer.add(row)
+        return writer
+
+    def history(self, table: Table, run_id: str | None = None) -> list[Path]:
+        """Every file, oldest first."""
+        return sorted(disk.parquet_files(self.folder(table, run_id)), key=revision_of)
+
+    def files(self, table: Table, run_id: str | None = None, part: str | None = None) -> list[Path]:
+        """The files that hold current rows: the latest of each part. A project's tables only grow."""
+        prefix = "" if part is None else f"{slug(part)}."
+        history = [file for file in self.history(table, run_id) if file.name.startswith(prefix)]
+        return history if table in PROJECT_TABLES else list({f.name.split(".")[0]: f for f in history}.values())
+
+    def summary(self, table: Table, run_id: str, part: str | None = None) -> tuple[int, str] | None:
+        """The number of current rows of one part and their digest, or None if it was never written."""
+        for file in self.files(table, run_id, part):
+            with disk.open_parquet(file) as source:
+                return source.metadata.num_rows, source.metadata.metadata[DIGEST_KEY].decode()
+        return None
+
+    def scan(
+        self, table: Table, run_id: str | None = None, part: str | None = None, columns: Sequence[str] | None = None
+    ) -> Iterator[Row]:
+        """The rows of `files`, holding one batch at a time."""
+        for file in self.files(table, run_id, part):
+            yield from scan_file(file, columns)
+
+    def rows(self, table: Table, run_id: str | None = None, part: str | None = None) -> list[Row]:
+        """The rows that the table's view shows."""
+        rows = list(self.scan(table, run_id, part))
+        return current_rows(table, rows) if table in PROJECT_TABLES else rows
+
+    def columns(self, table: Table, run_id: str, names: Sequence[str], part: str | None = None) -> list[list[Any]]:
+        """Whole columns of a run, which is far quicker than its rows."""
+        values: list[list[Any]] = [[] for _ in names]
+        for file in self.files(table, run_id, part):
+            with disk.open_parquet(file) as source:
+                read = source.read(list(names), use_threads=False)
+            for column, name in zip(values, names, strict=True):
+                column.extend(read[name].to_pylist())
+        return values
+
+    def at(self, table: Table, run_id: str, positions: Iterable[int], part: str | None = None) -> dict[int, Row]:
+        """The rows at some positions of a table with one row per case, reading only their row groups."""
+        groups: dict[int, list[int]] = {}
+        for position in positions:
+            groups.setdefault(position // ROWS_PER_GROUP, []).append(position % ROWS_PER_GROUP)
+        found = {}
+        for file in self.files(table, run_id, part):
+            with disk.open_parquet(file) as source:
+                for group, offsets in groups.items():
+                    if 0 <= group < source.num_row_groups:
+                        rows = source.read_row_group(group, use_threads=False)
+                        for offset in offsets:
+                            found.update({row["position"]: row for row in _rows_of(rows.slice(offset, 1))})
+        return found
+
+
+def revision_of(file: Path) -> str:
+    return file.name.split(".")[1]
+
+
+def current_rows(table: Table, history: list[Row]) -> list[Row]:
+    """Of a project table's rows, oldest first, those that no later revision replaces or takes back."""
+    latest = {tuple(row[name] for name in table.current_by): row["revision"] for row in history}
+    rows = [row for row in history if row["revision"] == latest[tuple(row[name] for name in table.current_by)]]
+    return [row for row in rows if table is not LABELS or row["passed"] is not None]
+
+
+def scan_file(file: Path, columns: Sequence[str] | None = None) -> Iterator[Row]:
+    with disk.open_parquet(file) as source:
+        for group in range(source.num_row_groups):
+            yield from _rows_of(source.read_row_group(group, columns, use_threads=False))
+
+
+def _rows_of(rows: pa.Table) -> list[Row]:
+    return list(rows.to_pylist(maps_as_pydicts="lossy"))

@@ -1,0 +1,247 @@
+"""The public tables. Their names and columns never go away; a release may add more."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+TEXT, COUNT, NUMBER, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+TIME, TEXTS = pa.timestamp("us", tz="UTC"), pa.list_(pa.string())
+
+Column = tuple[str, pa.DataType, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`current_by` names the columns within which a later revision replaces an earlier one."""
+
+    name: str
+    description: str
+    current_by: tuple[str, ...]
+    own_columns: tuple[Column, ...]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (
+            *self.own_columns,
+            ("revision", TEXT, "Orders the writes of a table. One Parquet file has one revision."),
+            ("created_at", TIME, "When the row was written."),
+        )
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(name, kind) for name, kind, _ in self.columns])
+
+
+_RUN: Column = ("run_id", TEXT, "The run.")
+_CASE: tuple[Column, ...] = (
+    _RUN,
+    ("case_id", TEXT, "The case."),
+    ("position", COUNT, "The case's place in the run's dataset, from 0."),
+)
+_EVALUATOR: tuple[Column, ...] = (
+    ("criterion", TEXT, "The evaluator's name, which is also its metric's."),
+    ("evaluator_version", TEXT, "Digest of the evaluator's options and of the files that they name."),
+)
+_CONTENT: Column = (
+    "content_key",
+    TEXT,
+    "Digest of the case's input, expected value, output and media. Labels hold to it.",
+)
+_FIGURE: tuple[Column, ...] = (
+    ("metric", TEXT, "The criterion."),
+    ("scope", TEXT, "A slice such as `metadata.shape=mug`; null for all cases."),
+    ("estimate", NUMBER, "The pass rate, or in a comparison its difference; null if nothing was observed."),
+    ("lower", NUMBER, "The interval's lower bound."),
+    ("upper", NUMBER, "The interval's upper bound."),
+    ("method", TEXT, "The interval's method and its version."),
+    ("confidence_level", NUMBER, "The interval's confidence level."),
+    ("basis", TEXT, "What the figure rests on: `measured`, `judge` or `labels`."),
+    ("judge_estimate", NUMBER, "The judge's own rate, where the basis is `labels`."),
+    ("judge_lower", NUMBER, "Its lower bound."),
+    ("judge_upper", NUMBER, "Its upper bound."),
+    ("observed", COUNT, "Cases that passed or failed; in a comparison, pairs."),
+    ("failures", COUNT, "Cases that failed; in a comparison, those that got worse."),
+    ("labelled", COUNT, "The run's own labels, where the basis is `labels`."),
+    ("missing", COUNT, "Cases with no answer."),
+    ("excluded", COUNT, "Cases to which the evaluator does not apply."),
+)
+_RULE: tuple[Column, ...] = (
+    ("rule_id", TEXT, "The policy's rule."),
+    ("kind", TEXT, "The rule's kind."),
+    ("state", TEXT, "`PASS`, `FAIL`, `INSUFFICIENT_EVIDENCE` or `MANUAL_REVIEW`."),
+    ("reasons", TEXTS, "The codes that give the state."),
+    ("action", TEXT, "What this rule alone does: `ALLOW`, `WARN` or `BLOCK`."),
+    ("next_step", TEXT, "What would settle the rule."),
+    ("floor", NUMBER, "What the interval must stay above."),
+    ("ceiling", NUMBER, "What the interval must stay below."),
+    ("max_failures", COUNT, "A count rule's limit."),
+)
+_GATE: tuple[Column, ...] = (
+    ("policy", TEXT, "The policy file; null if nothing was gated."),
+    ("release_action", TEXT, "The whole gate: `ALLOW`, `WARN` or `BLOCK`."),
+    ("exit_code", COUNT, "The whole gate's exit code."),
+    ("evidence", TEXT, "`current`, or `stale` if a recorded file had changed or gone."),
+)
+_AGREEMENT: tuple[Column, ...] = (
+    ("agreement", NUMBER, "The share of labelled cases on which judge and label agree."),
+    ("agreement_lower", NUMBER, "Its lower bound."),
+    ("agreement_upper", NUMBER, "Its upper bound."),
+    ("kappa", NUMBER, "Cohen's kappa; null where only one class occurs."),
+    ("bias", NUMBER, "The judge's pass rate less the labels'."),
+    ("both_pass", COUNT, "Judge and label pass."),
+    ("both_fail", COUNT, "Judge and label fail."),
+    ("false_pass", COUNT, "The judge passed what the label fails."),
+    ("false_fail", COUNT, "The judge failed what the label passes."),
+    ("disputed_pass", COUNT, "Labels disagree with each other, and the judge passed."),
+    ("disputed_fail", COUNT, "Labels disagree with each other, and the judge failed."),
+    ("unjudged", COUNT, "Labelled cases on which the judge gave no answer."),
+)
+
+RUNS = Table("runs", "One row per run.", ("run_id",), (
+    _RUN,
+    ("status", TEXT, "`running`, `completed` or `stopped`."),
+    ("stop_reason", TEXT, "Why it stopped."),
+    ("project", TEXT, "The project's name."),
+    ("config", TEXT, "The name of the YAML file that it ran from."),
+    ("trigger", TEXT, "What started it, such as `command`, `sensor` or `schedule`."),
+    ("dagster_run_id", TEXT, "The Dagster run that executed it."),
+    ("system_name", TEXT, "The system's name."),
+    ("system_version", TEXT, "The system's declared version."),
+    ("system_digest", TEXT, "Digest of the `system` block, without timeouts and secrets."),
+    ("code_files", TEXT, "JSON: the digest of each module and `code_paths` file, by path."),
+    ("dataset", TEXT, "The dataset's path."),
+    ("dataset_digest", TEXT, "Digest of the dataset file."),
+    ("cases", COUNT, "How many cases it has."),
+    ("criteria", TEXTS, "The criteria that it began with, in order. A backfill may add others to `verdicts`."),
+    ("slices", TEXTS, "The slices that it reports."),
+    ("content_digest", TEXT, "Digest of every case's id and `content_key`; null until it completes."),
+    ("started_at", TIME, "When it began."),
+    ("finished_at", TIME, "When it completed or was found stopped."),
+))  # fmt: skip
+CASES = Table("cases", "A run's copy of its dataset.", ("run_id",), (
+    *_CASE,
+    ("input", TEXT, "JSON."),
+    ("expected", TEXT, "JSON; null where the dataset gives none."),
+    ("metadata", TEXT, "A JSON object."),
+    ("group_id", TEXT, "Shared by cases that are not independent."),
+))  # fmt: skip
+OUTPUTS = Table("outputs", "What the system answered, one row per case.", ("run_id",), (
+    *_CASE,
+    ("status", TEXT, "`ok` or `error`."),
+    ("output", TEXT, "JSON; null after an error."),
+    ("error_code", TEXT, "Such as `system_error` or `system_timeout`."),
+    ("error", TEXT, "The error's message."),
+    ("media", TEXT, "JSON: the media/v1 items that the call recorded. The `media` table has them as rows."),
+    ("named_files", TEXT, "JSON: the digest of each file that the input names, by path; null if it was absent."),
+    ("late_modules", TEXT, "JSON: the digest of each project module that was imported only during calls."),
+    _CONTENT,
+    ("from_cache", FLAG, "Whether an earlier execution was reused."),
+    ("latency_s", NUMBER, "How long the call took when it was made."),
+    ("input_tokens", COUNT, "As the system reported them."),
+    ("output_tokens", COUNT, "As the system reported them."),
+    ("cost_usd", NUMBER, "What this run paid, as the system reported it; 0 if reused."),
+))  # fmt: skip
+MEDIA = Table("media", "Every file that a case received or produced, by reference.", ("run_id",), (
+    *_CASE,
+    ("item", COUNT, "The file's place among the case's files, from 0."),
+    ("role", TEXT, "`input`, `output` or `context`."),
+    ("kind", TEXT, "`image`, `audio` or `video`."),
+    ("mime_type", TEXT, "The declared type."),
+    ("uri", TEXT, "A path relative to the project, or a `file://`, `http(s)://` or `s3://` URI."),
+    ("digest", TEXT, "`sha256:` and 64 hex digits."),
+    ("size_bytes", COUNT, "The file's size."),
+    ("name", TEXT, "The declared name."),
+    ("width", COUNT, "As declared; checks measure their own."),
+    ("height", COUNT, "As declared."),
+    ("duration_s", NUMBER, "As declared."),
+))  # fmt: skip
+VERDICTS = Table("verdicts", "One row per case and criterion.", ("run_id", "criterion"), (
+    *_CASE,
+    *_EVALUATOR,
+    ("status", TEXT, "`pass`, `fail`, `missing` or `excluded`."),
+    ("code", TEXT, "Why it is missing, such as `no_media`."),
+    ("reason", TEXT, "What was measured, or what the judge said."),
+    ("source", TEXT, "`measured`, or `judge` where the reason is a judge's unverified words."),
+    ("from_cache", FLAG, "Whether an earlier verdict was reused."),
+    ("measurements", pa.map_(TEXT, NUMBER), "A check's numbers, by name."),
+    ("details", TEXT, "JSON: transcripts, frame times, conversions, an unreadable reply."),
+    ("reference_uri", TEXT, "The reference that it compared with."),
+    ("reference_digest", TEXT, "That file's digest; null if it could not be read."),
+    ("served_model", TEXT, "The model that the server said had answered."),
+    ("input_tokens", COUNT, "Tokens of the call that gave the verdict."),
+    ("output_tokens", COUNT, "Tokens of the call that gave the verdict."),
+    ("cost_usd", NUMBER, "What this run paid, by `pricing`; 0 if reused, null with no price."),
+))  # fmt: skip
+EVALUATORS = Table("evaluators", "Every evaluator version that has given verdicts.", ("evaluator_version",), (
+    *_EVALUATOR,
+    ("type", TEXT, "The evaluator's type."),
+    ("needs_validation", FLAG, "Whether it decides only once labels agree with it."),
+    ("model", TEXT, "The model that it calls."),
+    ("rubric", TEXT, "A judge's rubric."),
+    ("options", TEXT, "JSON: its entry in oloproof.yaml."),
+))  # fmt: skip
+SAMPLES = Table("samples", "The cases drawn for labelling, one row each.", ("sample_id",), (
+    ("sample_id", TEXT, "The draw."),
+    *_CASE,
+    ("criterion", TEXT, "What is to be labelled."),
+    ("purpose", TEXT, "`measurement` for a random draw, `review` for chosen cases."),
+    ("seed", COUNT, "The seed of a random draw."),
+    _CONTENT,
+    ("content_digest", TEXT, "The run's. The sample belongs to every run that has the same."),
+    ("labellable", FLAG, "False where the system gave no output, so that there is nothing to label."),
+))  # fmt: skip
+LABELS = Table(
+    "labels", "Each person's latest label of a content.", ("criterion", "content_key", "labelled_by", "purpose"), (
+    ("label_id", TEXT, "The label."),
+    *_CASE,
+    ("criterion", TEXT, "What was labelled."),
+    _CONTENT,
+    ("passed", FLAG, "The label. Null, in `labels_history` only, takes the earlier one back."),
+    ("labelled_by", TEXT, "Who or what gave it."),
+    ("note", TEXT, "Their note."),
+    ("purpose", TEXT, "Only `measurement` labels measure a judge."),
+    ("sample_id", TEXT, "The draw that it answers."),
+))  # fmt: skip
+VALIDATIONS = Table("validations", "Each version's latest validation or retirement.", ("evaluator_version",), (
+    *_EVALUATOR,
+    ("status", TEXT, "`VALIDATED` or `RETIRED`."),
+    ("decided_by", TEXT, "Who did it."),
+    ("note", TEXT, "Their reason."),
+    *_AGREEMENT,
+    ("served_models", TEXTS, "The models that answered on the labelled cases."),
+    ("label_ids", TEXTS, "The labels that it rests on."),
+    ("judged", TEXT, "JSON: this version's verdict on each labelled content, by `content_key`."),
+))  # fmt: skip
+STANDINGS = Table("standings", "Where each of a run's judges stood when the run was last decided.", ("run_id",), (
+    _RUN,
+    *_EVALUATOR,
+    ("status", TEXT, "`UNVALIDATED`, `VALIDATED` or `RETIRED`."),
+    *_AGREEMENT,
+    ("model_changed", FLAG, "Whether another model answered than the one validated."),
+))  # fmt: skip
+METRICS = Table("metrics", "One row per criterion, and per criterion and slice.", ("run_id",), (
+    _RUN,
+    *_FIGURE,
+    ("evaluator_version", TEXT, "The version whose verdicts were counted."),
+))  # fmt: skip
+DECISIONS = Table("decisions", "A run's latest gate, one row per rule.", ("run_id",), (
+    _RUN,
+    *_RULE,
+    *_FIGURE,
+    *_GATE,
+    ("labels_digest", TEXT, "Digest of what labels and validations gave to this gate."),
+))  # fmt: skip
+COMPARISONS = Table("comparisons", "Two runs, one row per criterion and slice.", ("run_id", "baseline_run_id"), (
+    ("run_id", TEXT, "The candidate."),
+    ("baseline_run_id", TEXT, "The baseline."),
+    *_FIGURE,
+    ("better", COUNT, "Cases that failed in the baseline and pass in the candidate."),
+    ("worse", COUNT, "The reverse."),
+    ("rules", pa.list_(pa.struct([column[:2] for column in _RULE])), "Its rules, with the columns of `decisions`."),
+    *_GATE,
+))  # fmt: skip
+
+RUN_TABLES = (RUNS, CASES, OUTPUTS, MEDIA, VERDICTS, STANDINGS, METRICS, DECISIONS, COMPARISONS)
+PROJECT_TABLES = (EVALUATORS, SAMPLES, LABELS, VALIDATIONS)
+TABLES = {table.name: table for table in (*RUN_TABLES, *PROJECT_TABLES)}

@@ -1,0 +1,167 @@
+"""The one reader of YAML files: it keeps lines and spellings, so that errors have a place."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.values import MAX_DEPTH, nearest, shortened
+
+M = TypeVar("M", bound=BaseModel)
+Place = tuple[str | int, ...]
+
+MAX_BYTES = 2**20
+MAX_VALUES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Dates stay text, and 0256 is not octal."""
+
+    def integer(self, node: yaml.ScalarNode) -> int:
+        return int(node.value) if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+
+    def text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.text)
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    data: dict[Any, Any]
+    _root: yaml.Node
+
+    def error(self, place: Place, message: str) -> ConfigError:
+        """An error at a place such as ("system", "callable")."""
+        key, _, found = self._find(place)
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in found).lstrip(".")
+        return ConfigError(f"{self.name}:{key.start_mark.line + 1}: {path + ': ' if path else ''}{message}")
+
+    def parse(self, model: type[M], place: Place = (), **context: Any) -> M:
+        """The mapping at `place` as a model."""
+        while True:
+            try:
+                return model.model_validate(self.value(place), context=context)
+            except ValidationError as invalid:
+                problems = invalid.errors()
+            if not [problem for problem in problems if self._respell(place, problem)]:
+                # A mistyped key also leaves the right one absent; the typo is the cause.
+                problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
+                raise self.error((*place, *problem["loc"]), _sentence(model, problem))
+
+    def _respell(self, place: Place, problem: ErrorDetails) -> bool:
+        """Where text is wanted and YAML read a number or a truth value, take what was typed: 1.10, not 1.1."""
+        _, node, found = self._find((*place, *problem["loc"]))
+        if problem["type"] != "string_type" or not isinstance(node, yaml.ScalarNode):
+            return False
+        if not isinstance(self.value(found), int | float):
+            return False
+        self.value(found[:-1])[found[-1]] = node.value
+        return True
+
+    def value(self, place: Place) -> Any:
+        value: Any = self.data
+        for step in place:
+            value = value.get(step) if isinstance(value, dict) else value[step]
+        return value
+
+    def _find(self, place: Place) -> tuple[yaml.Node, yaml.Node, Place]:
+        """The key and value nodes of as much of `place` as the file has."""
+        key = node = self._root
+        found: Place = ()
+        for step in place:
+            if isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
+                key, node = pairs[-1]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+                key = node = node.value[step]
+            else:
+                break
+            found += (step,)
+        return key, node, found
+
+
+def read_yaml(path: Path) -> Document:
+    try:
+        with path.open("rb") as source:
+            text = source.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
+    if len(text) > MAX_BYTES:
+        raise ConfigError(f"{path.name} is above the limit of 1 MiB for a YAML file.")
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        if not isinstance(root, yaml.MappingNode):
+            raise ConfigError(f"{path.name}:1: expected keys and values, such as `version: 1`.")
+        for count, _ in enumerate(_checked_nodes(path.name, root, 0)):
+            if count > MAX_VALUES:
+                raise ConfigError(f"{path.name} expands, with its aliases, past the limit of {MAX_VALUES:,} values.")
+        return Document(path.name, loader.construct_document(root), root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path.name}:{line}: not valid YAML: {error.problem}.{_hint(error)}") from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{path.name} is not UTF-8 text; save it as UTF-8. {error}") from error
+    except RecursionError as error:
+        raise ConfigError(f"{path.name} is nested past the limit of {MAX_DEPTH} levels.") from error
+    except ValueError as error:
+        raise ConfigError(f"{path.name}: not valid YAML: {shortened(str(error))}.") from error
+
+
+def _hint(error: yaml.MarkedYAMLError) -> str:
+    if "double-quoted" in str(error.context) and "escape" in str(error.problem):
+        return " Put text that has backslashes in single quotes."
+    return " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+
+
+def _checked_nodes(name: str, node: yaml.Node, depth: int) -> Iterator[yaml.Node]:
+    if depth > MAX_DEPTH:
+        raise ConfigError(f"{name}:{node.start_mark.line + 1}: nested past the limit of {MAX_DEPTH} levels.")
+    yield node
+    children: Sequence[yaml.Node] = node.value if isinstance(node, yaml.SequenceNode) else ()
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(f"{name}:{key.start_mark.line + 1}: put text that begins with {{ or [ in quotes.")
+            if key.value in seen:
+                raise ConfigError(f"{name}:{key.start_mark.line + 1}: {key.value} is given twice; keep one.")
+            seen.add(key.value)
+        children = [value for _, value in node.value]
+    for child in children:
+        yield from _checked_nodes(name, child, depth + 1)
+
+
+def _sentence(model: type[BaseModel], problem: ErrorDetails) -> str:
+    kind, place = problem["type"], problem["loc"]
+    if kind == "extra_forbidden":
+        return f"unknown key. {nearest(str(place[-1]), _keys_at(model, place[:-1]))}"
+    if kind == "missing":
+        return f"{place[-1]} is required."
+    if kind == "value_error":
+        return problem["msg"].removeprefix("Value error, ").rstrip(".") + ("" if problem["msg"][-1] == "?" else ".")
+    wanted = {"tuple_type": "should be a list", "model_type": "should be keys and values"}.get(kind)
+    return f"{wanted or problem['msg'].removeprefix('Input ')}, not {shortened(repr(problem['input']), 60)}."
+
+
+def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
+    for step in place:
+        if field := model.model_fields.get(str(step)):
+            model = next(_models_in(field.annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    for part in get_args(annotation):
+        yield from _models_in(part)
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
