@@ -132,6 +132,11 @@ class Evaluator(Block):
         return True
 
     @property
+    def loaded_identity(self) -> Any:
+        """What else a verdict depends on that is known only once code has been imported, as JSON."""
+        return None
+
+    @property
     def rubric(self) -> str | None:
         """What a person who labels this criterion is asked."""
         return None
@@ -165,3 +170,6 @@ class Evaluator(Block):
     def evaluate(self, subject: Subject) -> Verdict:
         """One verdict. NoAnswer makes the case missing; RunStopped and ConfigError end the run."""
         raise TypeError(f"{type(self).__name__} gives verdicts only through open()")
+
+    def close(self) -> None:
+        """End any process that it started."""

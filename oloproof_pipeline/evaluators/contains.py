@@ -1,0 +1,26 @@
+"""contains: the output's text holds the expected text."""
+
+import unicodedata
+from typing import Any
+
+from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.evaluators.base import Subject
+from oloproof_pipeline.evaluators.text import ExpectedCheck, shown
+from oloproof_pipeline.values import as_text
+
+
+def _text(value: Any) -> str:
+    return unicodedata.normalize("NFC", as_text(value))
+
+
+class Contains(ExpectedCheck):
+    """Where the expected value is a list, each of its entries must be there."""
+
+    def check(self, value: Any, subject: Subject) -> tuple[bool, str]:
+        wanted = self.wanted(subject)
+        parts = wanted if isinstance(wanted, list) else [wanted]
+        if not parts or "" in parts or None in parts:
+            raise NoAnswer("expected_empty", "the expected text is empty, so any output would contain it")
+        if absent := [part for part in parts if value is None or _text(part) not in _text(value)]:
+            return False, f"{shown(value)} does not contain {shown(absent[0])}"
+        return True, f"contains {shown(wanted)}"

@@ -1,0 +1,28 @@
+"""exact_match: the output equals the expected value."""
+
+import unicodedata
+from typing import Any
+
+from oloproof_pipeline.evaluators.base import Subject
+from oloproof_pipeline.evaluators.text import ExpectedCheck, shown
+
+
+class ExactMatch(ExpectedCheck):
+    strip: bool = True
+    casefold: bool = False
+
+    def check(self, value: Any, subject: Subject) -> tuple[bool, str]:
+        wanted = self.wanted(subject)
+        same = self._normal(value) == self._normal(wanted)
+        return same, f"{shown(value)} is as expected" if same else f"{shown(value)} is not {shown(wanted)}"
+
+    def _normal(self, value: Any) -> Any:
+        if isinstance(value, str):
+            text = unicodedata.normalize("NFC", value.strip() if self.strip else value)
+            return text.casefold() if self.casefold else text
+        if isinstance(value, dict):
+            return {key: self._normal(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self._normal(part) for part in value]
+        # Python holds True equal to 1; JSON does not.
+        return (value,) if isinstance(value, bool) else value

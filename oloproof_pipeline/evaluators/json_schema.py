@@ -1,0 +1,55 @@
+"""json_schema: the output fits a JSON Schema."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.evaluators.base import Subject
+from oloproof_pipeline.evaluators.text import OutputCheck
+from oloproof_pipeline.media import places
+from oloproof_pipeline.suite.yaml_file import read_yaml
+from oloproof_pipeline.values import digest_of, shortened
+
+
+class JsonSchema(OutputCheck):
+    source: dict[str, JsonValue] | str = Field(alias="schema")
+
+    def named_content(self) -> dict[str, str]:
+        return {"schema": digest_of(self._schema)}
+
+    def preflight(self) -> None:
+        from jsonschema import SchemaError
+
+        try:
+            self._validator.check_schema(self._schema)
+        except SchemaError as error:
+            raise ConfigError(f"not a JSON Schema: {shortened(error.message)}.") from error
+
+    def check(self, value: Any, subject: Subject) -> tuple[bool, str]:
+        from jsonschema.exceptions import best_match
+
+        if error := best_match(self._validator.iter_errors(value)):
+            return False, f"{error.json_path}: {shortened(error.message)}"
+        return True, "fits the schema"
+
+    @cached_property
+    def _schema(self) -> Any:
+        if isinstance(self.source, dict):
+            return self.source
+        path = Path(places.local_path(self._root, places.portable(self._root, self.source)))
+        try:
+            return read_yaml(path).data if path.suffix in (".yaml", ".yml") else json.loads(path.read_bytes())
+        except (OSError, ValueError, ConfigError) as error:
+            raise ValueError(f"the schema {self.source} cannot be read: {getattr(error, 'strerror', error)}") from error
+
+    @cached_property
+    def _validator(self) -> Any:
+        from jsonschema import Draft202012Validator, validators
+        from referencing import Registry
+
+        # An empty registry fetches nothing: a schema behind a $ref would be in no version.
+        return validators.validator_for(self._schema, Draft202012Validator)(self._schema, registry=Registry())

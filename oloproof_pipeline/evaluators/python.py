@@ -1,0 +1,82 @@
+"""python: a function of the project's own gives the verdict."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.evaluators.base import CaseField, Evaluator, Subject, Verdict
+from oloproof_pipeline.media import places
+from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.suite.config import CallableName, Seconds
+from oloproof_pipeline.usercode.decorators import MEDIA, READABLE
+from oloproof_pipeline.usercode.host import Host
+from oloproof_pipeline.usercode.source import module_digests
+from oloproof_pipeline.values import as_text, shortened, to_json
+
+
+class Python(Evaluator):
+    callable: CallableName
+    deterministic: bool = False
+    timeout_s: Seconds = 120
+
+    unversioned: ClassVar[dict[str, Any]] = {"timeout_s": True}
+
+    def named_content(self) -> dict[str, str]:
+        return module_digests(self._root, self.callable.partition(":")[0])
+
+    @property
+    def needs_validation(self) -> bool:
+        return not self.deterministic
+
+    @property
+    def cacheable(self) -> bool:
+        return bool(self._host.hello()["declared"].get("cacheable"))
+
+    @property
+    def loaded_identity(self) -> Any:
+        return self._host.hello()
+
+    @property
+    def fields_read(self) -> tuple[CaseField, ...]:
+        declarable: tuple[CaseField, ...] = ("expected", "output")
+        return ("id", "input", "metadata", *(field for field in declarable if field in self._reads))
+
+    def sees(self, item: MediaItem) -> bool:
+        return MEDIA in self._reads
+
+    def preflight(self) -> None:
+        self._host.hello()
+
+    def evaluate(self, subject: Subject) -> Verdict:
+        case: dict[str, Any] = {field: getattr(subject, field) for field in self.fields_read}
+        if MEDIA in self._reads:
+            case[MEDIA] = [self._payload(file.item) for file in subject.files]
+        reply = self._host.call({"case": case}, self.timeout_s)
+        if "error" in reply:
+            own = reply["code"] in ("error", "timeout", "exited", "not_json")
+            raise NoAnswer(f"evaluator_{reply['code']}" if own else reply["code"], reply["error"])
+        match reply["result"]:
+            case bool(passed):
+                reason = f"{self.callable} returned {passed}"
+            case [bool(passed), str(words)]:
+                reason = shortened(as_text(words), 4000)
+            case other:
+                wanted = "a bool, or a bool and a reason"
+                raise NoAnswer("evaluator_error", f"{self.callable} returned {shortened(to_json(other))}, not {wanted}")
+        return Verdict("pass" if passed else "fail", reason)
+
+    def close(self) -> None:
+        self._host.close()
+
+    def _payload(self, item: MediaItem) -> dict[str, Any]:
+        uri = item.uri if places.is_remote(item.uri) else Path(places.local_path(self._root, item.uri)).as_uri()
+        return item.model_dump() | {"uri": uri}
+
+    @property
+    def _reads(self) -> list[str]:
+        return list(self._host.hello()["declared"].get("reads", READABLE))
+
+    @cached_property
+    def _host(self) -> Host:
+        return Host(self._root, self.callable)

@@ -1,0 +1,34 @@
+"""The evaluator types. Each lives in the module of its name, imported only when a project uses it."""
+
+from importlib import import_module
+from pathlib import Path
+
+from oloproof_pipeline.evaluators.base import Evaluator
+from oloproof_pipeline.suite.yaml_file import Document, Place
+from oloproof_pipeline.values import nearest
+
+TYPES = {
+    "audio_check": "AudioCheck",
+    "audio_matches_reference": "AudioMatchesReference",
+    "contains": "Contains",
+    "exact_match": "ExactMatch",
+    "image_matches_reference": "ImageMatchesReference",
+    "json_schema": "JsonSchema",
+    "media_check": "MediaCheck",
+    "python": "Python",
+    "regex": "Regex",
+    "rubric_judge": "RubricJudge",
+    "transcript_matches": "TranscriptMatches",
+    "video_check": "VideoCheck",
+    "video_matches_reference": "VideoMatchesReference",
+}
+
+
+def read_evaluator(document: Document, place: Place, root: Path) -> Evaluator:
+    entry = document.value(place)
+    kind = entry.get("type") if isinstance(entry, dict) else None
+    if not isinstance(kind, str) or kind not in TYPES:
+        problem = "type is required." if kind is None else f"there is no evaluator type {kind!r}."
+        raise document.error((*place, "type"), f"{problem} {nearest(str(kind or ''), TYPES)}")
+    model: type[Evaluator] = getattr(import_module(f"{__package__}.{kind}"), TYPES[kind])
+    return document.parse(model, place, root=root)

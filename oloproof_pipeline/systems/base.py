@@ -1,0 +1,107 @@
+"""What every way of bringing a system has in common."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.media import places
+from oloproof_pipeline.suite.config import System
+from oloproof_pipeline.suite.dataset import Case
+from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
+from oloproof_pipeline.values import digest_of
+
+TRIES = 3
+FIRST_WAIT_S = 0.5
+GIVE_UP_RETRYING_AFTER = 8
+SECRET_HEADER = re.compile("auth|key|token|secret|cookie|signature|password", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """One call. `media` holds media/v1 dicts; `rests_on` has the digests of other files that the answer depends on."""
+
+    output: Any = None
+    media: list[dict[str, Any]] = field(default_factory=list)
+    usage: dict[str, float] = field(default_factory=dict)
+    rests_on: dict[str, str] = field(default_factory=dict)
+    latency_s: float | None = None
+    code: str | None = None
+    error: str | None = None
+    transient: bool = False
+
+
+class Runner(ABC):
+    """The system under test. `execute` is called from many threads."""
+
+    # Whether a call costs anything, and so is worth keeping.
+    paid = True
+
+    def __init__(self, root: Path, block: System) -> None:
+        self.root, self.block = root, block
+        self._failures_in_a_row = 0
+
+    @cached_property
+    def digest(self) -> str:
+        """The `system` block, without timeouts and secrets. Needs no import and no environment."""
+        left_out: dict[str, Any] = {"timeout_s": True, "http": {"timeout_s", "headers"}}
+        headers = self.block.http.headers if self.block.http else {}
+        public = {name.lower(): value for name, value in headers.items() if not SECRET_HEADER.search(name)}
+        return digest_of([self.block.model_dump(mode="json", exclude_defaults=True, exclude=left_out), public])
+
+    def start(self) -> None:  # noqa: B027
+        """Begin whatever is slow to set up, without waiting for it."""
+
+    def declared(self) -> dict[str, Any]:
+        """What else identifies the system once it is set up, such as `name` and `version`. Raises ConfigError."""
+        return {"name": self.block.name, "version": self.block.version}
+
+    def modules(self) -> dict[str, str]:
+        """Digests of the source that runs, by URI."""
+        return {}
+
+    def code_paths(self) -> list[str]:
+        """The files under `code_paths`."""
+        uris: set[str] = set()
+        for pattern in self.block.code_paths:
+            found = list(self._files_matching(pattern))
+            if not found:
+                raise ConfigError(f"{pattern!r} matches no file in {self.root}.")
+            uris.update(found)
+        return sorted(uris)
+
+    def files_of(self, case: Case) -> Iterable[str]:
+        """Where this case's files are expected, if that is known before the call."""
+        return ()
+
+    def execute(self, case: Case, run_id: str) -> Execution:
+        """The call, tried again after a transient error, unless the system seems to be down."""
+        for attempt in range(TRIES):
+            execution = self.call(case, run_id)
+            if not execution.transient or attempt == TRIES - 1 or self._failures_in_a_row >= GIVE_UP_RETRYING_AFTER:
+                break
+            time.sleep(FIRST_WAIT_S * 2**attempt)
+        self._failures_in_a_row = self._failures_in_a_row + 1 if execution.transient else 0
+        return execution
+
+    @abstractmethod
+    def call(self, case: Case, run_id: str) -> Execution:
+        """One try. A failure of the system is an Execution with an error, never an exception."""
+
+    def close(self) -> None:  # noqa: B027
+        """End whatever `start` began."""
+
+    def _files_matching(self, pattern: str) -> Iterable[str]:
+        import glob
+
+        for match in glob.iglob(pattern.replace("\\", "/"), root_dir=self.root, recursive=True):
+            path = self.root / match
+            for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+                uri = places.portable(self.root, str(file))
+                if not {"__pycache__", ".oloproof", ".git", ".DS_Store", OUTPUT_FOLDER} & set(uri.split("/")):
+                    yield uri

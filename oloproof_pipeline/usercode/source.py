@@ -1,0 +1,64 @@
+"""The source files that a `module:function` rests on, found without running any of them."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from oloproof_pipeline.media import places
+from oloproof_pipeline.values import digest_of_bytes
+
+_OURS = str(Path(__file__).parents[1]) + os.sep
+
+
+def in_project(root: Path, file: str) -> bool:
+    """Whether a module is the project's own, rather than part of an environment kept in its folder."""
+    installed = f"{os.sep}site-packages{os.sep}" in file or file.startswith((_OURS, os.path.dirname(os.__file__)))
+    return file.startswith(os.path.join(root, "")) and not installed
+
+
+def module_digests(root: Path, module: str, also: Iterable[str] = ()) -> dict[str, str]:
+    """Digests, by URI, of a module and of the project modules that it imports anywhere, even inside a function.
+
+    A module from outside the project brings the rest of its own package. `also` names files known to be loaded.
+    """
+    package = module.partition(".")[0]
+    own = list(_files_of(module, [str(root), *sys.path]))
+    pending = [*own, *(places.local_path(root, uri) for uri in also)]
+    digests: dict[str, str] = {}
+    while pending:
+        file = pending.pop()
+        if (uri := places.portable(root, file)) in digests or not os.path.isfile(file):
+            continue
+        source = Path(file).read_bytes()
+        digests[uri] = digest_of_bytes(source)
+        for name, folder in _imports(file, source):
+            outside = sys.path if name.partition(".")[0] == package else []
+            pending += _files_of(name, [folder] if folder else [str(root), *outside])
+    return dict(sorted(digests.items()))
+
+
+def _files_of(module: str, search: list[str]) -> Iterator[str]:
+    """The module's file, and those of the packages above it."""
+    for part in module.split("."):
+        stems = [os.path.join(folder, part) for folder in search]
+        files = (file for stem in stems for file in (os.path.join(stem, "__init__.py"), f"{stem}.py"))
+        if file := next(filter(os.path.isfile, files), None):
+            yield file
+        search = list(filter(os.path.isdir, stems))
+
+
+def _imports(file: str, source: bytes) -> Iterator[tuple[str, str | None]]:
+    """Each imported name, and for a relative import the folder that it starts from."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        # Importing it reports the error, with its line.
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            folder = os.path.normpath(os.path.join(file, *[os.pardir] * node.level)) if node.level else None
+            yield from ((".".join(filter(None, (node.module, alias.name))), folder) for alias in node.names)
