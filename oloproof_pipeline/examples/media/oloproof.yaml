@@ -29,4 +29,4 @@ evaluators:
     media: output
     reads: [input, output]  # not `expected`, which holds the answer
 
-slices: [metadata.design, metadata.department]
+slices: [metadata.design]

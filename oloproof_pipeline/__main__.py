@@ -1,0 +1,5 @@
+"""`python -m oloproof_pipeline` is the oloproof command."""
+
+from oloproof_pipeline.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""oloproof evaluators"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
+from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
+from oloproof_pipeline.gate import wording
+from oloproof_pipeline.gate.agreement import assess
+from oloproof_pipeline.stages import validation
+from oloproof_pipeline.stages.standing import Ledger
+
+evaluators = typer.Typer(help="List evaluator versions, and hold judges against labels.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="ID", help="A criterion, a version, or a version's prefix.")]
+By = Annotated[str, typer.Option(help="Who answers for this.")]
+Reason = Annotated[str, typer.Option(help="A note to keep with it.")]
+
+
+@evaluators.command("list")
+def list_(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """List the configured evaluator versions, then the earlier ones."""
+    listed, rows = [], []
+    with opened(config) as pipeline:
+        ledger = Ledger(pipeline.store)
+        for known in validation.known_versions(pipeline):
+            standing = ledger.standing(known.criterion, known.version) if known.needs_validation else None
+            agreement = assess(standing.confusion, pipeline.policy.policy) if standing else None
+            decided = ledger.validation(known.version)
+            status = decided["status"] if decided else "UNVALIDATED" if known.needs_validation else "CHECK"
+            listed.append(
+                {"criterion": known.criterion, "version": known.version, "type": known.type, "status": status}
+                | {"configured": known.evaluator is not None, "agreement": agreement and asdict(agreement)}
+            )
+            agreed = wording.rate_text(agreement.agreement) if agreement and agreement.labelled else "-"
+            rows.append(
+                (known.criterion, known.type, known.version, status, "yes" if known.evaluator else "no", agreed)
+            )
+    if as_json:
+        say_json(listed)
+    else:
+        say_table(("Criterion", "Type", "Version", "Status", "In use", "Agreement"), rows)
+
+
+@evaluators.command()
+def validate(
+    name: Name,
+    by: By,
+    reason: Reason = "",
+    config: Config = DEFAULT_CONFIG,
+    policy: PolicyPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a judge version decide, if it agrees well enough with the labels."""
+    with opened(config, policy) as pipeline:
+        version = validation.find_version(pipeline, name)
+        trial = validation.validate(pipeline, version, by, reason)
+    _say_trial(version, trial, "is now VALIDATED", as_json=as_json)
+
+
+@evaluators.command("try")
+def try_(
+    file: Annotated[Path, typer.Argument(help="A YAML file with one evaluator.")],
+    config: Config = DEFAULT_CONFIG,
+    policy: PolicyPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge the labelled cases with a draft evaluator, and adopt nothing."""
+    with opened(config, policy) as pipeline:
+        version, trial = validation.try_file(pipeline, file)
+    outcome = "would clear" if trial.agreement.clears else "would not clear"
+    _say_trial(version, trial, f"{outcome} validation; nothing was adopted", as_json=as_json)
+
+
+@evaluators.command()
+def retire(name: Name, by: By, reason: Reason = "", config: Config = DEFAULT_CONFIG) -> None:
+    """Stop a version from deciding: its rules go to manual review."""
+    with opened(config) as pipeline:
+        version = validation.find_version(pipeline, name)
+        validation.retire(pipeline, version, by, reason)
+    say(f"{one_line(version.criterion)}: {version.version} is now RETIRED")
+
+
+def _say_trial(version: validation.Version, trial: validation.Trial, outcome: str, *, as_json: bool) -> None:
+    if as_json:
+        names = {"criterion": version.criterion, "version": version.version, "served_models": trial.served_models}
+        say_json(names | asdict(trial.agreement) | {"confusion": asdict(trial.confusion)})
+        return
+    say(f"{one_line(version.criterion)}: {version.version} {outcome}", states=True)
+    for line in (
+        wording.agreement_text(trial.agreement),
+        wording.bias_text(trial.agreement),
+        trial.agreement.shortfall,
+    ):
+        if line:
+            say(line)

@@ -1,0 +1,53 @@
+"""oloproof gate"""
+
+import typer
+
+from oloproof_pipeline.cli import results
+from oloproof_pipeline.cli.console import one_line, say, say_json
+from oloproof_pipeline.cli.options import (
+    DEFAULT_CONFIG,
+    AllowStale,
+    AsJson,
+    Config,
+    PolicyPath,
+    RunName,
+    Verify,
+    opened,
+)
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.stages import gating
+
+
+def gate(
+    run: RunName,
+    config: Config = DEFAULT_CONFIG,
+    policy: PolicyPath = None,
+    allow_stale: AllowStale = False,
+    verify: Verify = False,
+    as_json: AsJson = False,
+) -> None:
+    """Decide a stored run again, against today's policy, labels and files."""
+    with opened(config, policy, verify=verify) as pipeline:
+        found = pipeline.runs.find(run)
+        if pipeline.policy.name is None and found.status == "completed":
+            raise ConfigError(f"There is no release.yaml in {pipeline.root} to gate on. Name a policy with --policy.")
+        report = gating.gate(pipeline, found, allow_stale=allow_stale)
+    if as_json:
+        say_json(results.report_json(report))
+    else:
+        _say_report(report)
+    raise typer.Exit(report.outcome.exit_code)
+
+
+def _say_report(report: gating.GateReport) -> None:
+    say(f"Run {report.run.run_id}")
+    for decision in report.outcome.decisions:
+        say(f"{one_line(decision.rule_id)}: {decision.state} ({', '.join(decision.reasons)})", states=True)
+    say(f"Evidence: {report.evidence}")
+    for note in report.notes:
+        say(f"  {one_line(note)}")
+    results.say_gate(report.outcome)
+    if report.metrics:
+        say()
+        results.say_metrics(report.metrics)
+    results.say_next_steps(report.outcome.decisions)

@@ -1,0 +1,107 @@
+"""oloproof init"""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oloproof_pipeline.cli.console import say
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.examples import copy_example, examples
+
+_APP = '''\
+"""The system under test. Replace the drawing with a call of your own model."""
+
+from PIL import Image
+
+from oloproof import current_case, media_file, system
+
+
+@system
+def run(case):
+    picture = current_case().output_dir / "swatch.png"
+    Image.new("RGB", (256, 256), case["colour"]).save(picture)
+    current_case().media(media_file(picture))
+    return {"caption": f"A {case['colour']} swatch"}
+'''
+_SUITE = """\
+version: 1
+project: {project}
+dataset: cases.jsonl
+
+system:
+  name: {project}
+  version: v1
+  callable: {callable}
+  records: [media/v1]
+
+evaluators:
+  - type: media_check
+    criterion: output_fits
+    kind: image
+    formats: [png, jpeg, webp]
+    max_width: 2048
+    max_height: 2048
+"""
+_POLICY = """\
+version: 1
+difference_method: exact_score@1
+
+rules:
+  # For `oloproof run` and `oloproof gate`.
+  - {id: output-fits, metric: output_fits, max_failures: 0}
+  # For `oloproof compare CANDIDATE BASELINE --policy release.yaml`.
+  - {id: no-regression, metric: output_fits, kind: non_inferiority, margin: 0.1}
+"""
+_COLOURS = ("red", "green", "blue")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="An empty or new folder.")] = Path(),
+    example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy an example; `list` lists them.")] = None,
+    system: Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your system's function.")] = None,
+) -> None:
+    """Write a new project."""
+    if example == "list":
+        for name, description in examples().items():
+            say(f"{name:8}{description}")
+        return
+    if example and system:
+        raise ConfigError("Give --example or --system, not both.")
+    if system and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", system):
+        raise ConfigError(f"--system {system} should be module:function, such as app:describe.")
+    refuse_unless_empty(folder)
+    if example:
+        copy_example(example, folder)
+        say(f"Wrote the {example} example to {folder}. Its README.md says what to run.")
+        return
+    _write_project(folder, system)
+    needed = f"Make {system} importable there, put your cases in cases.jsonl, and run" if system else "There, run"
+    say(f"Wrote a project to {folder}. {needed} `oloproof run`.")
+
+
+def is_empty(folder: Path) -> bool:
+    """A new git repository counts as empty."""
+    return not folder.exists() or (
+        folder.is_dir() and not {path.name for path in folder.iterdir()} - {".git", ".DS_Store"}
+    )
+
+
+def refuse_unless_empty(folder: Path) -> None:
+    if not is_empty(folder):
+        raise ConfigError(f"{folder.resolve()} is not empty. Name a new folder, so that nothing is overwritten.")
+
+
+def _write_project(folder: Path, system: str | None) -> None:
+    project = json.dumps(folder.resolve().name or "project", ensure_ascii=False)
+    files = {
+        "oloproof.yaml": _SUITE.format(project=project, callable=system or "app:run"),
+        "release.yaml": _POLICY,
+        "cases.jsonl": "".join(json.dumps({"id": name, "input": {"colour": name}}) + "\n" for name in _COLOURS),
+        ".gitignore": ".oloproof/\noloproof-outputs/\n__pycache__/\n",
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in (files if system else files | {"app.py": _APP}).items():
+        (folder / name).write_text(text, encoding="utf-8")

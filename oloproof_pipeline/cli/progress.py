@@ -1,0 +1,68 @@
+"""Progress on standard error: bars on a terminal, plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from oloproof_pipeline.cli.console import complain
+from oloproof_pipeline.stages.pipeline import Progress
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as RichProgress
+
+LINE_EVERY_S = 10
+
+
+class Lines(Progress):
+    def begin(self, task: str, total: int) -> None:
+        self._task, self._total, self._done = task, total, 0
+        self._began = self._said = time.monotonic()
+
+    def advance(self) -> None:
+        self._done += 1
+        if self._done == self._total or time.monotonic() - self._said > LINE_EVERY_S:
+            self._said = time.monotonic()
+            complain(f"{self._task}: {self._done:,} of {self._total:,} cases in {self._said - self._began:.1f} s")
+
+    def note(self, text: str) -> None:
+        complain(text)
+
+
+class Bars(Progress):
+    _bar: "RichProgress | None" = None
+
+    def begin(self, task: str, total: int) -> None:
+        from rich import console, progress
+
+        self.end()
+        columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+        self._bar = progress.Progress(
+            "{task.description}", *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+        )
+        self._task = self._bar.add_task(task, total=total)
+        self._bar.start()
+
+    def advance(self) -> None:
+        if self._bar:
+            self._bar.advance(self._task)
+            if self._bar.finished:
+                self.end()
+
+    def note(self, text: str) -> None:
+        complain(text)
+
+    def end(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+
+@contextmanager
+def terminal_progress() -> Iterator[Progress]:
+    progress = Bars() if sys.stderr.isatty() else Lines()
+    try:
+        yield progress
+    finally:
+        progress.end()

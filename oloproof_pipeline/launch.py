@@ -1,0 +1,92 @@
+"""Starting a Dagster run in this process, on the project's own persistent instance."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+
+from oloproof_pipeline import definitions
+from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.stages.gating import GateReport
+from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.runs import new_run_id
+
+COMMAND_TAG = "oloproof/store"
+INSTANCE_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+sensors:
+  use_threads: true
+  num_workers: 4
+"""
+# Capturing a step's output would take the terminal from the progress bars, and start two processes a step.
+_COMMAND_SETTINGS = {
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def dagster_home(pipeline: Pipeline) -> Path:
+    """A team's DAGSTER_HOME, or else a home inside the store, made on first use."""
+    if theirs := os.environ.get("DAGSTER_HOME"):
+        return Path(theirs).expanduser().resolve()
+    home = pipeline.store.home / "dagster"
+    if not (home / "ready").exists():
+        pipeline.store.create()
+        # Processes that create one home at once corrupt it, and so does one that is killed halfway.
+        with pipeline.runs.exclusive("dagster"):
+            if not (home / "ready").exists():
+                shutil.rmtree(home, ignore_errors=True)
+                disk.write_text(home / "dagster.yaml", INSTANCE_SETTINGS)
+                with dg.DagsterInstance.from_config(str(home)) as instance:
+                    instance.get_runs(limit=1)
+                disk.write_text(home / "ready", "")
+    return home
+
+
+@contextmanager
+def open_instance(pipeline: Pipeline) -> Iterator[dg.DagsterInstance]:
+    from dagster._core.instance.ref import InstanceRef
+
+    with dg.DagsterInstance.from_ref(
+        InstanceRef.from_dir(str(dagster_home(pipeline)), overrides=_COMMAND_SETTINGS)
+    ) as instance:
+        yield instance
+
+
+def evaluate(pipeline: Pipeline) -> GateReport:
+    """Materialise every asset for a new run. Raises the error that stopped it, if one did."""
+    job, partitions, tags = definitions.command_job(pipeline)
+    with pipeline.turn(), open_instance(pipeline) as instance:
+        _fail_abandoned(instance, pipeline)
+        run_id = pipeline.run_id = new_run_id()
+        instance.add_dynamic_partitions(partitions, [run_id])
+        try:
+            job.execute_in_process(
+                run_config=_QUIET,
+                instance=instance,
+                partition_key=run_id,
+                run_id=str(uuid.uuid4()),
+                tags=tags | {COMMAND_TAG: str(pipeline.store.home)},
+            )
+        finally:
+            if pipeline.runs.stored(run_id) is None:
+                instance.delete_dynamic_partition(partitions, run_id)
+    if pipeline.report is None:
+        raise RunStopped("The run ended before its gate was decided.")
+    return pipeline.report
+
+
+def _fail_abandoned(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
+    """A command holds the turn for all its run, so any of theirs that Dagster still shows at work was killed."""
+    statuses = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
+    for run in instance.get_runs(dg.RunsFilter(statuses=statuses)):
+        if run.tags.get(COMMAND_TAG) == str(pipeline.store.home):
+            instance.report_run_failed(run, "Its process ended before the run did.")

@@ -1,0 +1,37 @@
+"""The gate's results as table rows, and back."""
+
+from dataclasses import fields
+
+from oloproof_pipeline.gate.results import Decision, Figure, Metric
+from oloproof_pipeline.store.store import Row
+
+_COUNTS = ("observed", "failures", "labelled", "missing", "excluded")
+_RULE = tuple(field.name for field in fields(Decision) if field.name != "metric")
+
+
+def metric_row(metric: Metric, confidence_level: float) -> Row:
+    figure, own = metric.figure, metric.judge_figure
+    row: Row = {name: getattr(metric, name) for name in ("metric", "scope", "basis", *_COUNTS)}
+    row |= {"estimate": figure.estimate, "lower": figure.lower, "upper": figure.upper, "method": figure.method}
+    row |= {f"judge_{name}": getattr(own, name, None) for name in ("estimate", "lower", "upper")}
+    return row | {"confidence_level": confidence_level}
+
+
+def rule_row(decision: Decision) -> Row:
+    return {name: getattr(decision, name) for name in _RULE} | {"reasons": list(decision.reasons)}
+
+
+def metric_of(row: Row) -> Metric:
+    """From a row of `metrics`, `decisions` or `comparisons`."""
+    figure = Figure(row["estimate"], row["lower"], row["upper"], row["method"])
+    own = (
+        Figure(row["judge_estimate"], row["judge_lower"], row["judge_upper"], "") if row["basis"] == "labels" else None
+    )
+    counts = {name: row[name] for name in _COUNTS}
+    return Metric(row["metric"], row["scope"], figure, row["basis"], judge_figure=own, **counts)
+
+
+def decision_of(row: Row) -> Decision:
+    """From a row of `decisions`."""
+    rule: Row = {name: row[name] for name in _RULE} | {"reasons": tuple(row["reasons"])}
+    return Decision(metric=metric_of(row), **rule)

@@ -1,0 +1,60 @@
+"""The one resource: each project's pipeline, opened once for a Dagster run."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from oloproof_pipeline.stages.pipeline import Options, Pipeline, Progress
+
+TAG = "oloproof/"
+_TEXT_OPTIONS = ("policy", "trigger")
+
+
+def tags_of(options: Options) -> dict[str, str]:
+    """Options travel as run tags, such as `oloproof/fresh: true`, which the UI shows and can set."""
+    given = {name: value for name, value in asdict(options).items() if value not in (None, ()) and value is not False}
+    return {TAG + name: value if name in _TEXT_OPTIONS else json.dumps(value) for name, value in given.items()}
+
+
+def options_of(tags: Mapping[str, str]) -> Options:
+    given = {field.name: tags[TAG + field.name] for field in fields(Options) if TAG + field.name in tags}
+    values: dict[str, Any] = {"trigger": "dagster"}
+    values |= {name: text if name in _TEXT_OPTIONS else json.loads(text) for name, text in given.items()}
+    values["rejudge"] = tuple(values.get("rejudge", ()))
+    return Options(**values)
+
+
+class _Log(Progress):
+    def __init__(self, context: dg.AssetExecutionContext) -> None:
+        self._log = context.log
+
+    def note(self, text: str) -> None:
+        self._log.info(text)
+
+
+class Pipelines:
+    """`given` is a pipeline that a command has opened already, and will close."""
+
+    def __init__(self, given: Pipeline | None = None) -> None:
+        self.stack = ExitStack()
+        self._open = {given.config: given} if given else {}
+
+    def of(self, config: Path, context: dg.AssetExecutionContext) -> Pipeline:
+        """The project as its files stand now, not as they stood when the code location was loaded."""
+        if config not in self._open:
+            pipeline = Pipeline(config, options_of(context.run.tags), _Log(context))
+            self._open[config] = self.stack.enter_context(pipeline)
+        self._open[config].attempt = context.run.run_id
+        return self._open[config]
+
+
+@dg.resource(description="Each project's configuration, store, system and model endpoints.")
+def oloproof() -> Iterator[Pipelines]:
+    pipelines = Pipelines()
+    with pipelines.stack:
+        yield pipelines

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.model_server import ModelServer
+from tests.support.projects import Catalogue
+
+# Dagster's telemetry and a developer's own store and instance stay out of every test.
+os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+for name in ("DAGSTER_HOME", "OLOPROOF_HOME", "OLOPROOF_PROJECT", "OLOPROOF_DEBUG"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def judge():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def catalogue(tmp_path, judge):
+    """Six photos, their thumbnails, two checks and a judge."""
+    return Catalogue(tmp_path / "project", judge.url)
