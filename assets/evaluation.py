@@ -92,12 +92,12 @@ def evaluation_assets(names: Names, loaded: Pipeline) -> list[dg.AssetsDefinitio
     checks = [dg.AssetCheckSpec(slug(rule.id), asset=gate_key) for rule in rules]
 
     @dg.asset(key=gate_key, deps=[metrics, standings], check_specs=checks, partitions_def=names.runs, kinds=KINDS)
-    def gate(context: Context, oloproof: Resource) -> Result:
+    def gate(context: Context, oloproof: Resource) -> Iterator[Result]:
         """The release decision. A blocked rule is a failed check; only a stopped run is a failed step."""
         pipeline = oloproof.of(config, context)
         tally, report = gating.decide_gate(pipeline, context.partition_key)
         allowed = {decision.rule_id for decision in report.outcome.decisions if decision.action == "ALLOW"}
         results = [dg.AssetCheckResult(check_name=slug(rule.id), passed=rule.id in allowed) for rule in rules]
-        return materialised(tally, check_results=results)
+        yield materialised(tally, check_results=results)
 
     return [frozen_cases, executed, recorded, judged, labels, standings, metrics, gate]
