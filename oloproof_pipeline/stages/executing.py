@@ -102,6 +102,7 @@ class Executions:
         answer = _answer(execution, media, named, lookup.why)
         if self._runner.paid:
             key, reusable = _key(case, after) if steady else lookup.key, steady and execution.error is None
+            answer["cache_key"] = f"{self.cache.name}/{key[-16:]}"
             self.cache.put(key, answer, reusable=reusable)
         return answer
 

@@ -104,6 +104,7 @@ def _row(result: Answered, tally: Tally) -> Row:
         "late_modules": to_json(answer["rests_on"]),
         "content_key": digest_of([case.input, case.expected, output, media, list(answer["named"].values())]),
         "from_cache": not why,
+        "cache_key": answer.get("cache_key"),
         "latency_s": answer["latency_s"],
         **usage,
         "cost_usd": usage.get("cost_usd") if why else 0.0,

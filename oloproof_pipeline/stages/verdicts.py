@@ -106,6 +106,7 @@ def _row(question: Question, tally: Tally, price: Price | None) -> Row:
         "evaluator_version": evaluator.version,
         "source": "judge" if spoke and ("served_model" in verdict or not evaluator.called_model) else "measured",
         "from_cache": question.from_cache,
+        "cache_key": question.key and f"{question.cache.name}/{question.key[-16:]}",
         "details": to_json(verdict["details"]) if "details" in verdict else None,
         "reference_uri": question.reference_uri,
         "reference_digest": question.reference and question.reference[0],

@@ -56,7 +56,7 @@ class Cache:
     """
 
     def __init__(self, folder: Path, attempt: str = "", *, fresh: bool = False) -> None:
-        self.attempt = attempt
+        self.attempt, self.name = attempt, folder.name
         self._folder, self._fresh = folder, fresh
         self._entries: dict[str, Entry] = {}
         self._segments: list[Path] = []

@@ -17,7 +17,7 @@ ROWS_PER_GROUP = 2048
 DIGEST_KEY = b"oloproof.digest"
 
 # How a row came to be is no part of what it says, so these stay out of the data version.
-_INCIDENTAL = frozenset({"run_id", "from_cache", "latency_s", "cost_usd", "revision", "created_at"})
+_INCIDENTAL = frozenset({"run_id", "from_cache", "cache_key", "latency_s", "cost_usd", "revision", "created_at"})
 
 
 class Writer:
