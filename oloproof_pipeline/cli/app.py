@@ -24,6 +24,9 @@ COMMANDS = {
     "labels": "labels",
     "evaluators": "evaluators",
     "export": "export",
+    "report": "report",
+    "sql": "sql",
+    "prune": "prune",
 }
 
 

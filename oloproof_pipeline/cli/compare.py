@@ -7,7 +7,7 @@ import typer
 
 from oloproof_pipeline.cli import results
 from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
-from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AllowStale, AsJson, Config, opened
+from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AllowStale, AsJson, Config, JUnit, Summary, opened, reporting
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.stages import comparing
 
@@ -20,12 +20,15 @@ def compare(
     common: Annotated[bool, typer.Option("--common", help="Leave out the cases that cannot be paired.")] = False,
     allow_stale: AllowStale = False,
     as_json: AsJson = False,
+    junit: JUnit = None,
+    summary: Summary = None,
 ) -> None:
     """Compare two runs, case by case."""
-    with opened(config, policy) as pipeline:
+    with reporting(junit=junit, summary=summary) as write, opened(config, policy) as pipeline:
         runs = pipeline.runs.find(candidate), pipeline.runs.find(baseline)
         rules = pipeline.read_policy(pipeline.options.policy)
         _, comparison = comparing.compare(pipeline, *runs, rules, common=common, allow_stale=allow_stale)
+        write(pipeline, comparison)
     if as_json:
         say_json(_comparison_json(comparison))
     else:

@@ -9,10 +9,13 @@ from oloproof_pipeline.cli.options import (
     AllowStale,
     AsJson,
     Config,
+    JUnit,
     PolicyPath,
     RunName,
+    Summary,
     Verify,
     opened,
+    reporting,
 )
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.stages import gating
@@ -25,13 +28,16 @@ def gate(
     allow_stale: AllowStale = False,
     verify: Verify = False,
     as_json: AsJson = False,
+    junit: JUnit = None,
+    summary: Summary = None,
 ) -> None:
     """Decide a stored run again, against today's policy, labels and files."""
-    with opened(config, policy, verify=verify) as pipeline:
+    with reporting(junit=junit, summary=summary) as write, opened(config, policy, verify=verify) as pipeline:
         found = pipeline.runs.find(run)
         if pipeline.policy.name is None and found.status == "completed":
             raise ConfigError(f"There is no release.yaml in {pipeline.root} to gate on. Name a policy with --policy.")
         report = gating.gate(pipeline, found, allow_stale=allow_stale)
+        write(pipeline, report)
     if as_json:
         say_json(results.report_json(report))
     else:

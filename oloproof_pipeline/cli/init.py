@@ -10,6 +10,7 @@ import typer
 from oloproof_pipeline.cli.console import say
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.examples import copy_example, examples
+from oloproof_pipeline.suite.config import CONFIG_FILE
 
 _APP = '''\
 """The system under test. Replace the drawing with a call of your own model."""
@@ -62,6 +63,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="An empty or new folder.")] = Path(),
     example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy an example; `list` lists them.")] = None,
     system: Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your system's function.")] = None,
+    ci: Annotated[str | None, typer.Option(metavar="github", help="Add a CI workflow, to any project.")] = None,
 ) -> None:
     """Write a new project."""
     if example == "list":
@@ -72,6 +74,31 @@ def init(
         raise ConfigError("Give --example or --system, not both.")
     if system and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", system):
         raise ConfigError(f"--system {system} should be module:function, such as app:describe.")
+    workflow = None if ci is None else _new_workflow(ci, folder)
+    if example or system or not (workflow and (folder / CONFIG_FILE).is_file()):
+        _start(folder, example, system)
+    if workflow:
+        path, text = workflow
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        say(
+            f"Wrote {path}. Set the repository variable OLOPROOF_SOURCE to where pip finds oloproof-pipeline, "
+            "such as git+https://HOST/OWNER/oloproof-pipeline@COMMIT, and your judges' keys as secrets."
+        )
+
+
+def _new_workflow(service: str, folder: Path) -> tuple[Path, str]:
+    from oloproof_pipeline.reports.workflow import github_workflow
+
+    if service != "github":
+        raise ConfigError(f"--ci knows github, not {service}. Elsewhere, run `oloproof run --junit junit.xml`.")
+    path, text = github_workflow(folder)
+    if path.exists():
+        raise ConfigError(f"{path} exists already. Remove it to have it written again.")
+    return path, text
+
+
+def _start(folder: Path, example: str | None, system: str | None) -> None:
     refuse_unless_empty(folder)
     if example:
         copy_example(example, folder)

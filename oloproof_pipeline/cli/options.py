@@ -1,6 +1,6 @@
 """Arguments that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +21,11 @@ RunName = Annotated[
 PolicyPath = Annotated[Path | None, typer.Option(help="The policy file. By default release.yaml, if there is one.")]
 AllowStale = Annotated[bool, typer.Option("--allow-stale", help="Decide even if recorded files have changed or gone.")]
 Verify = Annotated[bool, typer.Option("--verify", help="Hash every file, whatever its size and times say.")]
+JUnit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")]
+Summary = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a Markdown summary.")]
+IncludeContent = Annotated[
+    bool, typer.Option("--include-content", help="Put inputs, outputs, judges' words and previews in the page.")
+]
 
 
 def policy_path(config: Path, policy: Path | None) -> str | None:
@@ -38,3 +43,16 @@ def opened(config: Path, policy: Path | None = None, **options: Any) -> Iterator
         Pipeline(config, Options(policy_path(config, policy), **options), progress) as pipeline,
     ):
         yield pipeline
+
+
+@contextmanager
+def reporting(*, include_content: bool = False, **paths: Path | None) -> Iterator[Callable[[Pipeline, Any], None]]:
+    """Gives the function that writes a result to the report files. If it is never called, they tell of a failure."""
+    asked = {kind: path for kind, path in paths.items() if path}
+    if not asked:
+        yield lambda pipeline, result: None
+        return
+    from oloproof_pipeline.reports.files import ReportFiles
+
+    with ReportFiles(asked, include_content) as files:
+        yield files.write

@@ -1,13 +1,25 @@
 """oloproof run"""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from oloproof_pipeline.cli import results
 from oloproof_pipeline.cli.console import complain, one_line, say, say_json, say_table
-from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, Verify, opened
-from oloproof_pipeline.errors import OloproofError, RunStopped
+from oloproof_pipeline.cli.options import (
+    DEFAULT_CONFIG,
+    AsJson,
+    Config,
+    IncludeContent,
+    JUnit,
+    PolicyPath,
+    Summary,
+    Verify,
+    opened,
+    reporting,
+)
+from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.stages.cases import preflight
 from oloproof_pipeline.stages.estimate import estimate_run
@@ -26,10 +38,19 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be executed and judged.")] = False,
     max_judge_calls: Annotated[int | None, typer.Option(min=0, help="Judge nothing if more are needed.")] = None,
     as_json: AsJson = False,
+    junit: JUnit = None,
+    summary: Summary = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one offline page.")] = None,
+    include_content: IncludeContent = False,
 ) -> None:
     """Run the system on its dataset, judge what changed, and gate the release."""
     options = {"fresh": fresh, "rejudge": tuple(rejudge or ()), "verify": verify, "max_judge_calls": max_judge_calls}
-    with opened(config, policy, **options) as pipeline:
+    reports = reporting(junit=junit, summary=summary, html=html, include_content=include_content)
+    with reports as write, opened(config, policy, **options) as pipeline:
+        if include_content and not html:
+            raise ConfigError("--include-content is for the page that --html FILE writes.")
+        if dry_run and (junit or summary or html):
+            raise ConfigError("--dry-run decides nothing, so there is no --junit, --summary or --html to write.")
         if dry_run:
             _say_estimate(pipeline, as_json=as_json)
             return
@@ -40,6 +61,7 @@ def run(
             say_json(results.report_json(report) | {"exit_code": exit_code, "work": work})
         else:
             _say_report(pipeline, report)
+        write(pipeline, report)
     raise typer.Exit(exit_code)
 
 

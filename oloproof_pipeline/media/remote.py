@@ -1,92 +1,178 @@
 """Media behind `http(s)://` and `s3://`. An object's ETag tells whether it changed, so it need not be fetched again."""
 
 import functools
+import re
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar
 
 import httpx
+import tenacity
 
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer
 
-TIMEOUT_S = 30
+T = TypeVar("T")
+
+CONNECT_TIMEOUT_S = 5
+TIMEOUT_S = 15
 DOWNLOAD_DEADLINE_S = 3600
 BLOCK_BYTES = 2**20
+TRIES = 3
+DOWN_AFTER_S = 10
+DOWN_AFTER_FAILURES = 3
+LEFT_ALONE_S = 20
+
+
+@dataclass
+class _Server:
+    """A host or bucket. Once it seems down, its files fail at once for a while, rather than each after a wait."""
+
+    failures: int = 0
+    alone_until: float = 0
+    cause: str = ""
+
+
+_servers: dict[str, _Server] = {}
+_one_client = threading.Lock()
 
 
 def signature(uri: str) -> str | None:
     """None where the server gives no strong ETag. Last-Modified would miss two writes in one second."""
-    with _reaching(uri):
-        if uri.startswith("s3://"):
-            facts = _s3().info(uri, refresh=True)
-            size, etag = facts["size"], facts.get("ETag", "")
-        else:
-            # A server that refuses HEAD, as a signed URL does, may still answer GET.
-            reply = _http().head(uri)
-            size, etag = reply.headers.get("content-length"), reply.headers.get("etag", "") if reply.is_success else ""
+    size, etag = _reach(uri, lambda: _s3_facts(uri) if uri.startswith("s3://") else _http_facts(uri))
     return f"{size}:{etag.encode().hex()}" if etag and not etag.startswith("W/") else None
 
 
 def download(uri: str, max_bytes: int) -> IO[bytes]:
     """The object in a nameless temporary file, which is gone once it is closed."""
+    return _reach(uri, lambda: _spool(uri, max_bytes))
+
+
+def _s3_facts(uri: str) -> tuple[object, str]:
+    facts = _s3().info(uri, refresh=True)
+    if facts["type"] != "file":
+        raise FileNotFoundError(uri)
+    return facts["size"], facts.get("ETag", "")
+
+
+def _http_facts(uri: str) -> tuple[object, str]:
+    reply = _http().head(uri)
+    if not reply.is_success:
+        # A signed URL refuses HEAD. The headers of a GET say the same, and its body is left unread.
+        with _http().stream("GET", uri) as reply:
+            _check(reply)
+    return reply.headers.get("content-length"), reply.headers.get("etag", "")
+
+
+def _spool(uri: str, max_bytes: int) -> IO[bytes]:
+    def hold(size: int) -> None:
+        if size > max_bytes:
+            raise NoAnswer("media_too_large", f"{_shown(uri)} is above the limit of {max_bytes // 2**30} GiB a file")
+
     deadline = time.monotonic() + DOWNLOAD_DEADLINE_S
-    with ExitStack() as stack, _reaching(uri):
+    with ExitStack() as stack, closing(_blocks(uri, hold)) as blocks:
         spool = stack.enter_context(tempfile.TemporaryFile())
-        for block in _blocks(uri):
+        for block in blocks:
             spool.write(block)
-            if spool.tell() > max_bytes:
-                raise NoAnswer(
-                    "media_too_large", f"{_shown(uri)} is above the limit of {max_bytes // 2**30} GiB a file"
-                )
+            hold(spool.tell())
             if time.monotonic() > deadline:
-                raise TimeoutError(f"still arriving after {DOWNLOAD_DEADLINE_S} s")
+                raise MediaUnavailable(f"{_shown(uri)} was still arriving after {DOWNLOAD_DEADLINE_S} s")
         spool.seek(0)
         stack.pop_all()
     return spool
 
 
-def _blocks(uri: str) -> Iterator[bytes]:
+def _blocks(uri: str, hold: Callable[[int], None]) -> Generator[bytes, None, None]:
     if uri.startswith("s3://"):
-        with _s3().open(uri, "rb", block_size=8 * BLOCK_BYTES) as source:
+        with _s3().open(uri, "rb", cache_type="none") as source:
+            hold(source.size)
             yield from iter(lambda: source.read(8 * BLOCK_BYTES), b"")
         return
     with _http().stream("GET", uri) as reply:
-        if reply.status_code != httpx.codes.OK:
-            raise OSError(f"the server answered {reply.status_code}")
-        yield from reply.iter_bytes(BLOCK_BYTES)
+        _check(reply)
+        hold(int(reply.headers.get("content-length", 0)))
+        yield from reply.iter_bytes()
 
 
-@functools.cache
-def _http() -> httpx.Client:
-    return httpx.Client(timeout=TIMEOUT_S, follow_redirects=True, headers={"accept-encoding": "identity"})
+def _check(reply: httpx.Response) -> None:
+    if reply.status_code != httpx.codes.OK:
+        passing = reply.is_server_error or reply.status_code == httpx.codes.TOO_MANY_REQUESTS
+        raise (ConnectionError if passing else OSError)(f"the server answered {reply.status_code}")
 
 
-def _s3() -> Any:
-    """Endpoint and credentials come from the usual AWS_* variables and files."""
-    import fsspec
-
+def _reach(uri: str, ask: Callable[[], T]) -> T:
+    server, began = _servers.setdefault(uri.split("/")[2], _Server()), time.monotonic()
+    if began < server.alone_until:
+        raise MediaUnavailable(f"{_shown(uri)} cannot be read: its server seems down ({server.cause})")
+    # One dropped connection must not make a case missing, or have it executed again.
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_outage),
+        stop=tenacity.stop_after_attempt(TRIES) | tenacity.stop_after_delay(DOWN_AFTER_S),
+        wait=tenacity.wait_exponential(0.2),
+        reraise=True,
+    )
     try:
-        return fsspec.filesystem("s3", use_listings_cache=False)
-    except ImportError as error:
-        raise ConfigError('s3:// media need the s3 extra: in the checkout, run `pip install ".[s3]"`.') from error
-
-
-@contextmanager
-def _reaching(uri: str) -> Iterator[None]:
-    try:
-        yield
+        answer = retrying(ask)
     except (ConfigError, NoAnswer):
         raise
     # botocore's errors share no base class with OSError or httpx's.
     except Exception as error:
-        cause = (
-            "there is no such object" if isinstance(error, FileNotFoundError) else str(error) or type(error).__name__
-        )
-        raise MediaUnavailable(f"{_shown(uri)} cannot be read: {cause.replace(uri, _shown(uri))}") from error
+        cause = "there is no such object" if isinstance(error, FileNotFoundError) else str(error)
+        cause = _shown(cause.replace(uri, _shown(uri))) or type(error).__name__
+        server.failures = server.failures + 1 if _is_outage(error) else 0
+        if server.failures >= DOWN_AFTER_FAILURES:
+            server.alone_until, server.cause = time.monotonic() + LEFT_ALONE_S, cause
+        raise MediaUnavailable(f"{_shown(uri)} cannot be read: {cause}") from error
+    server.failures = 0
+    return answer
 
 
-def _shown(uri: str) -> str:
-    """Without the query, which may be a signature."""
-    return uri.partition("?")[0]
+def _is_outage(error: BaseException) -> bool:
+    """Whether the server failed, rather than answered that an object is absent or forbidden."""
+    if isinstance(error, httpx.TransportError | ConnectionError | TimeoutError):
+        return True
+    # s3fs raises an OSError from botocore's error, which carries the status.
+    response = getattr(error.__cause__, "response", None)
+    if isinstance(response, dict):
+        return bool(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500)
+    return type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))
+
+
+@functools.cache
+def _http() -> httpx.Client:
+    timeout = httpx.Timeout(TIMEOUT_S, connect=CONNECT_TIMEOUT_S, pool=None)
+    return httpx.Client(timeout=timeout, follow_redirects=True, headers={"accept-encoding": "identity"})
+
+
+def _s3() -> Any:
+    with _one_client:
+        return _s3_client()
+
+
+@functools.cache
+def _s3_client() -> Any:
+    """Endpoint and credentials come from the usual AWS_* variables and files."""
+    import fsspec
+
+    # botocore's retries inside s3fs's would take minutes over a server that is down.
+    settings = {
+        "connect_timeout": CONNECT_TIMEOUT_S,
+        "read_timeout": TIMEOUT_S,
+        "retries": {"total_max_attempts": 1},
+        "max_pool_connections": 32,
+    }
+    try:
+        client = fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True, config_kwargs=settings)
+    except ImportError as error:
+        raise ConfigError('s3:// media need the s3 extra: in the checkout, run `pip install ".[s3]"`.') from error
+    client.retries = 1
+    client.connect()
+    return client
+
+
+def _shown(text: str) -> str:
+    """Without an address's password or query, which may be a signature."""
+    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)\S*", r"\1\2", text)

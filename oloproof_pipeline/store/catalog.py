@@ -11,6 +11,8 @@ from oloproof_pipeline.values import digest_of
 if TYPE_CHECKING:
     import duckdb
 
+CATALOG = "catalog.duckdb"
+
 
 def connect(store: Store, database: str = ":memory:") -> "duckdb.DuckDBPyConnection":
     """The views list their files at each query, so an open connection sees new rows and holds up no writer."""
@@ -18,15 +20,15 @@ def connect(store: Store, database: str = ":memory:") -> "duckdb.DuckDBPyConnect
 
     store.create()
     connection = duckdb.connect(database, config={"autoinstall_known_extensions": False})
-    for statement in _views(store):
+    for statement in _views(store, movable=database != ":memory:"):
         connection.execute(statement)
     return connection
 
 
 def publish(store: Store) -> None:
     """Write catalog.duckdb, unless it already has these views. They name the folder, so a move renews it."""
-    catalog, stamp = store.home / "catalog.duckdb", store.home / "catalog.digest"
-    digest = digest_of(_views(store))
+    catalog, stamp = store.home / CATALOG, store.home / "catalog.digest"
+    digest = digest_of(_views(store, movable=True))
     if catalog.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == digest:
         return
     with disk.whole_file(catalog) as partial:
@@ -34,14 +36,26 @@ def publish(store: Store) -> None:
     disk.write_text(stamp, digest)
 
 
-def _views(store: Store) -> list[str]:
-    statements = []
+def _folder(store: Store, *, movable: bool) -> str:
+    """An SQL expression for the store's folder, as a glob."""
+    written = "'{}/'".format(glob.escape(store.home.as_posix()).replace("'", "''"))
+    if not movable:
+        return written
+    # A view cannot ask where its database is, but DuckDB names the temporary folder after the file that it opened.
+    # So a moved or copied catalog reads the tables beside it. One that is attached to another reads where it was made.
+    spill, suffix = "current_setting('temp_directory')", f"{CATALOG}.tmp"
+    beside = rf"regexp_replace(left({spill}, -{len(suffix)}), '[[*?]', '[\0]', 'g')"
+    return rf"CASE WHEN regexp_matches({spill}, '(^|[/\\]){suffix}$') THEN {beside} ELSE {written} END"
+
+
+def _views(store: Store, *, movable: bool) -> list[str]:
+    statements, folder = [], _folder(store, movable=movable)
     for table in TABLES.values():
-        files = f"{glob.escape((store.home / 'tables' / table.name).as_posix())}/**/*.parquet".replace("'", "''")
+        files = f"{folder} || 'tables/{table.name}/**/*.parquet'"
         latest = f"revision = max(revision) OVER (PARTITION BY {', '.join(table.current_by)})"
         statements += [
             f"CREATE VIEW {table.name}_history AS "
-            f"FROM read_parquet('{files}', union_by_name = true, hive_partitioning = false)",
+            f"FROM read_parquet({files}, union_by_name = true, hive_partitioning = false)",
             f"CREATE VIEW {table.name} AS FROM {table.name}_history "
             f"QUALIFY {latest}{' AND passed IS NOT NULL' if table is LABELS else ''}",
         ]

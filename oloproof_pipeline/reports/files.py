@@ -1,0 +1,91 @@
+"""The report files of one command. From its start they say that it failed, until it has a result."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.reports import junit, markdown, words
+from oloproof_pipeline.stages.gating import GateReport
+from oloproof_pipeline.stages.pipeline import Pipeline, stop_reason
+
+UNFINISHED = "The command began and did not finish."
+
+
+@dataclass
+class ReportFiles:
+    """`paths` has the file of each of `junit`, `summary` and `html` that was asked for."""
+
+    paths: dict[str, Path]
+    include_content: bool = False
+    _written: set[str] = field(default_factory=set)
+
+    def __enter__(self) -> Self:
+        refusals = [] if len(set(map(os.path.realpath, self.paths.values()))) == len(self.paths) else [_SAME_FILE]
+        for kind, path in self.paths.items():
+            try:
+                _put(kind, path, "" if _is_shared(path) else _failure(kind, UNFINISHED), ConfigError)
+            except ConfigError as error:
+                refusals.append(str(error))
+        if refusals:
+            self._fail(refusals[0])
+            raise ConfigError(refusals[0])
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        if error:
+            self._fail(stop_reason(error))
+
+    def write(self, pipeline: Pipeline, result: words.Result) -> None:
+        renderers: dict[str, Callable[[], str]] = {
+            "html": lambda: self._page(pipeline, result),
+            "summary": lambda: markdown.render(pipeline.store, result),
+            "junit": lambda: junit.render(result),
+        }
+        # JUnit goes last: it is green only if nothing else can still fail.
+        for kind, render in renderers.items():
+            if kind in self.paths:
+                _put(kind, self.paths[kind], render(), RunStopped)
+                self._written.add(kind)
+
+    def _page(self, pipeline: Pipeline, result: words.Result) -> str:
+        from oloproof_pipeline.reports import page
+
+        assert isinstance(result, GateReport)
+        return page.render(pipeline, result, include_content=self.include_content)
+
+    def _fail(self, message: str) -> None:
+        for kind in self.paths.keys() - self._written:
+            with suppress(RunStopped):
+                _put(kind, self.paths[kind], _failure(kind, message), RunStopped)
+
+
+_SAME_FILE = "Two reports name the same file. Give each its own."
+
+
+def _failure(kind: str, message: str) -> str:
+    if kind == "html":
+        from oloproof_pipeline.reports import page
+
+        return page.render_failure(message)
+    return (junit if kind == "junit" else markdown).render_failure(message)
+
+
+def _is_shared(path: Path) -> bool:
+    """Whether what is written there cannot be taken back: a job's summary, or a stream such as /dev/stdout."""
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    is_summary = summary and os.path.realpath(summary) == os.path.realpath(path)
+    return bool(is_summary) or path.is_relative_to("/dev") or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _put(kind: str, path: Path, text: str, refusal: type[OloproofError]) -> None:
+    shared = _is_shared(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a" if shared else "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(f"\n{text}" if shared and text and kind == "summary" else text)
+    except OSError as error:
+        raise refusal(f"--{kind} {path} cannot be written: {error.strerror}.") from error

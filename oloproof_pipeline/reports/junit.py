@@ -1,0 +1,65 @@
+"""JUnit XML: a test case for each rule, and one for the gate, which fails exactly when the command does."""
+
+import re
+from xml.etree import ElementTree as ET
+
+from oloproof_pipeline.gate.results import Decision
+from oloproof_pipeline.reports import words
+from oloproof_pipeline.stages.comparing import Comparison
+
+# XML 1.0 cannot hold these, not even as references.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def render(result: words.Result) -> str:
+    run, outcome = words.run_of(result), result.outcome
+    facts = {"run_id": run.run_id, "evidence": result.evidence, "policy": result.policy}
+    name = f"oloproof.{run.project}"
+    if isinstance(result, Comparison):
+        facts["baseline_run_id"], name = result.baseline.run_id, f"{name}.comparison"
+    suite = ET.Element("testsuite", name=name)
+    properties = ET.SubElement(suite, "properties")
+    for key, value in facts.items():
+        ET.SubElement(properties, "property", name=key, value=value or "")
+    for decision in outcome.decisions:
+        _add_rule(suite, result, decision)
+    tag = "failure" if outcome.exit_code else "system-out" if result.policy else "skipped"
+    message = f"{words.headline(result)}. Evidence: {result.evidence}."
+    _add_case(suite, "gate", tag, message, "\n".join([message, *words.notes(result)]))
+    return _document(suite)
+
+
+def render_failure(message: str) -> str:
+    suite = ET.Element("testsuite", name="oloproof")
+    _add_case(suite, "gate", "failure", message, message)
+    return _document(suite)
+
+
+def _add_rule(suite: ET.Element, result: words.Result, decision: Decision) -> None:
+    metric = decision.metric
+    message = f"{decision.state} ({', '.join(decision.reasons)})"
+    lines = [
+        message,
+        f"{words.metric_name(metric)}: {words.figure_text(result, metric)} · {words.cases_text(result, metric)}",
+        f"Needs {words.demand_text(result, decision)}.",
+        decision.next_step,
+    ]
+    # A rule that the policy lets through without passing is neither green nor red.
+    tag = "failure" if decision.action == "BLOCK" else "system-out" if decision.state == "PASS" else "skipped"
+    _add_case(suite, f"rule {decision.rule_id}", tag, message, "\n".join(filter(None, lines)))
+
+
+def _add_case(suite: ET.Element, name: str, tag: str, message: str, text: str) -> None:
+    case = ET.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time="0")
+    ET.SubElement(case, tag, {} if tag == "system-out" else {"message": message}).text = text
+
+
+def _document(suite: ET.Element) -> str:
+    paths = {"tests": "testcase", "failures": "testcase/failure", "skipped": "testcase/skipped"}
+    counts = {name: str(len(suite.findall(path))) for name, path in paths.items()}
+    suite.attrib.update(counts, errors="0", time="0")
+    root = ET.Element("testsuites", tests=counts["tests"], failures=counts["failures"], errors="0")
+    root.append(suite)
+    ET.indent(root)
+    text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], ET.tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'

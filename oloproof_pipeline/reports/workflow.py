@@ -1,0 +1,98 @@
+"""The GitHub Actions workflow that `oloproof init --ci github` writes."""
+
+import json
+from pathlib import Path
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.values import slug
+
+_WORKFLOW = """\
+name: @NAME@
+
+on:
+  pull_request:
+  # A pull request starts from the default branch's cache, so that branch must run too.
+  push:
+    branches: [main, master]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+# A cancelled run would throw away paid work.
+concurrency:
+  group: @NAME@-${{ github.ref }}
+  cancel-in-progress: false
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    defaults:
+      run:
+        working-directory: @FOLDER@
+    steps:
+      - uses: actions/checkout@v5
+
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+
+      - name: Install
+        env:
+          # oloproof-pipeline is installed from its source: a git+https:// address with @COMMIT, or a path.
+          OLOPROOF_SOURCE: ${{ vars.OLOPROOF_SOURCE }}
+        run: |
+          pip install "${OLOPROOF_SOURCE:?Set this repository variable to the source of oloproof-pipeline}"
+          if [ -f requirements.txt ]; then pip install -r requirements.txt; fi
+
+      - name: Restore finished work
+        id: restore
+        uses: actions/cache/restore@v5
+        with:
+          path: |
+            @PREFIX@.oloproof
+            @PREFIX@oloproof-outputs
+          key: @NAME@.${{ github.run_id }}.${{ github.run_attempt }}
+          restore-keys: @NAME@.
+
+      - name: Evaluate and gate
+        # Below the job's own limit, so that the steps after it still keep what was finished.
+        timeout-minutes: 330
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+        run: >-
+          oloproof run --policy release.yaml --summary "$GITHUB_STEP_SUMMARY"
+          --junit "$RUNNER_TEMP/oloproof/junit.xml" --html "$RUNNER_TEMP/oloproof/report.html"
+
+      # Also after a blocked or stopped run: its work was paid for.
+      - name: Keep finished work
+        if: always() && steps.restore.outcome == 'success'
+        uses: actions/cache/save@v5
+        with:
+          path: |
+            @PREFIX@.oloproof
+            @PREFIX@oloproof-outputs
+          key: ${{ steps.restore.outputs.cache-primary-key }}
+
+      - name: Upload the reports
+        if: always()
+        uses: actions/upload-artifact@v6
+        with:
+          name: @NAME@-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/oloproof
+"""
+
+
+def github_workflow(folder: Path) -> tuple[Path, str]:
+    """Its place and text. GitHub reads workflows only at a repository's top, which may be above the project."""
+    folder = folder.resolve()
+    top = next((place for place in (folder, *folder.parents) if (place / ".git").exists()), folder)
+    inside = folder.relative_to(top).as_posix()
+    if not inside.isprintable() or inside != inside.strip() or set(inside) & set("*?[]{}!#$@\\"):
+        raise ConfigError(f"A workflow would read the folder name {inside!r} as a pattern. Rename the folder.")
+    name = "oloproof" if folder == top else f"oloproof-{slug(inside)}"
+    text = _WORKFLOW.replace("@NAME@", name).replace("@FOLDER@", json.dumps(inside, ensure_ascii=False))
+    return top / ".github" / "workflows" / f"{name}.yml", text.replace(
+        "@PREFIX@", "" if folder == top else f"{inside}/"
+    )
