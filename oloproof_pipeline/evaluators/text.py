@@ -12,7 +12,7 @@ def shown(value: Any) -> str:
 
 
 class OutputCheck(Evaluator):
-    """An output that lacks `field` fails: the system was asked for it."""
+    """An output that lacks `field` is missing, so that a mistyped field supports no claim."""
 
     field: str | None = None
 
@@ -23,7 +23,7 @@ class OutputCheck(Evaluator):
     def evaluate(self, subject: Subject) -> Verdict:
         value = lookup(subject.output, self.field)
         if value is ABSENT:
-            return Verdict("fail", f"the output has no field {self.field}")
+            return Verdict("missing", f"the output has no field {self.field}", "field_absent")
         passed, reason = self.check(value, subject)
         return Verdict("pass" if passed else "fail", f"{self.field or 'output'}: {reason}")
 
@@ -41,7 +41,9 @@ class ExpectedCheck(OutputCheck):
         return ("expected", "output")
 
     def wanted(self, subject: Subject) -> Any:
-        return lookup(subject.expected, self.expected_field or self.field)
+        # An expected value that has no fields is itself what `field` should hold.
+        inherited = self.field if isinstance(subject.expected, dict) else None
+        return lookup(subject.expected, self.expected_field or inherited)
 
     def evaluate(self, subject: Subject) -> Verdict:
         if subject.expected is None or self.wanted(subject) is ABSENT:
