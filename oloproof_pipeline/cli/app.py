@@ -27,6 +27,13 @@ COMMANDS = {
     "report": "report",
     "sql": "sql",
     "prune": "prune",
+    "dev": "dev",
+    "backfill": "backfill",
+    "workbench": "workbench",
+    "review": "review",
+    "push": "push",
+    "collect": "collect",
+    "workspace": "workspace",
 }
 
 
