@@ -7,7 +7,17 @@ import typer
 
 from oloproof_pipeline.cli import results
 from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
-from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AllowStale, AsJson, Config, JUnit, Summary, opened, reporting
+from oloproof_pipeline.cli.options import (
+    DEFAULT_CONFIG,
+    AllowStale,
+    AsJson,
+    Config,
+    JUnit,
+    Summary,
+    confirm_kept,
+    opened,
+    reporting,
+)
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.stages import comparing
 
@@ -28,11 +38,12 @@ def compare(
         runs = pipeline.runs.find(candidate), pipeline.runs.find(baseline)
         rules = pipeline.read_policy(pipeline.options.policy)
         _, comparison = comparing.compare(pipeline, *runs, rules, common=common, allow_stale=allow_stale)
+        confirm_kept(pipeline, *runs)
+        if as_json:
+            say_json(_comparison_json(comparison))
+        else:
+            _say_comparison(comparison)
         write(pipeline, comparison)
-    if as_json:
-        say_json(_comparison_json(comparison))
-    else:
-        _say_comparison(comparison)
     raise typer.Exit(comparison.outcome.exit_code)
 
 
@@ -47,7 +58,7 @@ def _comparison_json(comparison: comparing.Comparison) -> dict[str, Any]:
         **results.outcome_json(comparison.outcome, comparison.policy, comparison.evidence),
         "metrics": metrics,
         "unpaired": {pair.case_id: pair.unlike for pair in comparison.pairs if pair.unlike},
-        "notes": comparison.notes,
+        "notes": results.notes(comparison.notes),
     }
 
 
@@ -57,7 +68,7 @@ def _say_comparison(comparison: comparing.Comparison) -> None:
         name = results.metric_name(metric)
         say(f"{one_line(name)}: {wording.difference_text(metric.figure)} · {wording.pairs_text(metric)}")
     results.say_bases(comparison.metrics)
-    for note in comparison.notes:
+    for note in results.notes(comparison.notes):
         say(one_line(note))
     say()
     if decisions := comparison.outcome.decisions:

@@ -14,6 +14,7 @@ from oloproof_pipeline.cli.options import (
     RunName,
     Summary,
     Verify,
+    confirm_kept,
     opened,
     reporting,
 )
@@ -37,11 +38,12 @@ def gate(
         if pipeline.policy.name is None and found.status == "completed":
             raise ConfigError(f"There is no release.yaml in {pipeline.root} to gate on. Name a policy with --policy.")
         report = gating.gate(pipeline, found, allow_stale=allow_stale)
+        confirm_kept(pipeline, found)
+        if as_json:
+            say_json(results.report_json(report))
+        else:
+            _say_report(report)
         write(pipeline, report)
-    if as_json:
-        say_json(results.report_json(report))
-    else:
-        _say_report(report)
     raise typer.Exit(report.outcome.exit_code)
 
 
@@ -50,7 +52,7 @@ def _say_report(report: gating.GateReport) -> None:
     for decision in report.outcome.decisions:
         say(f"{one_line(decision.rule_id)}: {decision.state} ({', '.join(decision.reasons)})", states=True)
     say(f"Evidence: {report.evidence}")
-    for note in report.notes:
+    for note in results.notes(report.notes):
         say(f"  {one_line(note)}")
     results.say_gate(report.outcome)
     if report.metrics:

@@ -79,8 +79,11 @@ def init(
         _start(folder, example, system)
     if workflow:
         path, text = workflow
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise ConfigError(f"{path} cannot be written: {error.strerror}.") from error
         say(
             f"Wrote {path}. Set the repository variable OLOPROOF_SOURCE to where pip finds oloproof-pipeline, "
             "such as git+https://HOST/OWNER/oloproof-pipeline@COMMIT, and your judges' keys as secrets."

@@ -9,6 +9,7 @@ import typer
 
 from oloproof_pipeline.cli.progress import terminal_progress
 from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.suite.config import CONFIG_FILE
 
 DEFAULT_CONFIG = Path(CONFIG_FILE)
@@ -43,6 +44,12 @@ def opened(config: Path, policy: Path | None = None, **options: Any) -> Iterator
         Pipeline(config, Options(policy_path(config, policy), **options), progress) as pipeline,
     ):
         yield pipeline
+
+
+def confirm_kept(pipeline: Pipeline, *runs: Run) -> None:
+    """`oloproof prune` unlists a run before it takes any row. So one that is still listed was read whole."""
+    for run in runs:
+        pipeline.runs.get(run.run_id)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import re
 import sys
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -38,8 +39,7 @@ def prune(
             _say_plan(plan)
         acting = not dry_run and not plan.is_empty and (yes or _confirmed(as_json=as_json))
         if acting:
-            plan = pruning.prune(pipeline, plan)
-            _forget_in_dagster(pipeline, plan.dropped)
+            plan = pruning.prune(pipeline, plan, partial(_forget_in_dagster, pipeline))
     if as_json:
         say_json(_plan_json(plan) | {"done": acting})
     else:

@@ -13,6 +13,7 @@ from oloproof_pipeline.cli.options import (
     IncludeContent,
     PolicyPath,
     RunName,
+    confirm_kept,
     opened,
     reporting,
 )
@@ -30,6 +31,7 @@ def report(
     """Write a run, decided as `gate` decides it, as one offline page."""
     with reporting(html=html, include_content=include_content) as write, opened(config, policy) as pipeline:
         decided = gating.gate(pipeline, pipeline.runs.find(run), allow_stale=allow_stale)
+        confirm_kept(pipeline, decided.run)
         write(pipeline, decided)
     content = "with" if include_content else "without"
     say(f"Wrote {decided.run.run_id} to {html}, {content} inputs, outputs, judges' words and previews.")

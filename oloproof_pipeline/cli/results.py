@@ -6,9 +6,15 @@ from typing import Any
 from oloproof_pipeline.cli.console import one_line, say, say_table
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Figure, Metric, Outcome
+from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.gating import GateReport
 
 NOTHING_GATED = "Nothing was gated: there is no release.yaml, and no --policy was given."
+
+
+def notes(sentences: Sequence[str]) -> list[str]:
+    """Fit for a CI log: they may name a file by its signed URL."""
+    return [without_secrets(sentence) for sentence in sentences]
 
 
 def metric_name(metric: Metric) -> str:
@@ -83,5 +89,5 @@ def report_json(report: GateReport) -> dict[str, Any]:
         "run_id": report.run.run_id,
         **outcome_json(report.outcome, report.policy, report.evidence),
         "metrics": [metric_json(metric) for metric in report.metrics],
-        "notes": report.notes,
+        "notes": notes(report.notes),
     }

@@ -21,6 +21,7 @@ from oloproof_pipeline.cli.options import (
 )
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.cases import preflight
 from oloproof_pipeline.stages.estimate import estimate_run
 from oloproof_pipeline.stages.gating import STOPPED, GateReport
@@ -82,7 +83,7 @@ def _evaluate(pipeline: Pipeline) -> tuple[GateReport, int]:
             raise (error if isinstance(error, Exception) else KeyboardInterrupt()) from None
         if begun.status == "completed":
             raise RunStopped(f"{stop_reason(error)} {begun.run_id} is whole: decide it with `oloproof gate`.") from None
-        complain(f"Stopped: {stop_reason(error)}")
+        complain(f"Stopped: {without_secrets(stop_reason(error))}")
         note = "The run stopped, and cannot be allowed. The next one reuses its finished work."
         report = GateReport(pipeline.runs.get(begun.run_id), pipeline.policy.name, STOPPED, [], "incomplete", [note])
     return report, report.outcome.exit_code
@@ -94,7 +95,7 @@ def _say_report(pipeline: Pipeline, report: GateReport) -> None:
         results.say_gate(report.outcome)
     else:
         say(results.NOTHING_GATED)
-    for note in report.notes:
+    for note in results.notes(report.notes):
         say(one_line(note))
     if report.evidence == "incomplete":
         return
@@ -107,7 +108,7 @@ def _say_report(pipeline: Pipeline, report: GateReport) -> None:
     say()
     for name, tally in pipeline.tallies.items():
         say(one_line(_tally_text(name, tally)))
-    for trouble in troubles(pipeline.store, report):
+    for trouble in results.notes(list(troubles(pipeline.store, report))):
         say(one_line(trouble))
     results.say_next_steps(decisions)
     if not any(decision.next_step for decision in decisions):

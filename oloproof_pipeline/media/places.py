@@ -7,7 +7,7 @@ import stat
 import time
 from pathlib import Path
 from typing import IO
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from oloproof_pipeline.errors import MediaUnavailable, NoAnswer
 
@@ -15,16 +15,24 @@ MAX_FILE_BYTES = 16 * 2**30
 REMOTE_SCHEMES = ("http://", "https://", "s3://")
 
 _PLAIN = re.compile(r"(?:[\w-][\w .-]*/)*[\w-][\w .-]*")
+# Not urlsplit, which raises for a host such as "[".
+_URI_PATH = re.compile(r"[^:]*://[^/?#]*([^?#]*)")
+_ADDRESS = re.compile(r"((?:https?|s3)://)(?:[^/?\s]*@)?([^?\s\"]*)(?:\?[^\s\"]*)?", re.IGNORECASE)
 
 
 def is_remote(uri: str) -> bool:
     return uri.startswith(REMOTE_SCHEMES)
 
 
+def without_secrets(text: str) -> str:
+    """Text whose addresses have lost their password and their query, which may be a signature."""
+    return _ADDRESS.sub(r"\1\2", text)
+
+
 def local_path(root: Path, uri: str) -> str:
     """The path of a `file://` URI, an absolute path, or a path relative to the project."""
     if uri.startswith("file://"):
-        path = unquote(urlsplit(uri).path)
+        path = _path_of(uri)
         return path.lstrip("/") if os.name == "nt" else path
     return os.path.join(root, uri)
 
@@ -44,7 +52,7 @@ def portable(root: Path, place: str) -> str:
 
 
 def file_name(uri: str) -> str:
-    return (unquote(urlsplit(uri).path) if "://" in uri else uri).rpartition("/")[2]
+    return _path_of(uri).rpartition("/")[2]
 
 
 def signature(root: Path, uri: str) -> str | None:
@@ -82,6 +90,12 @@ def measure(source: IO[bytes]) -> tuple[str, int]:
         sha256.update(block)
         size += len(block)
     return "sha256:" + sha256.hexdigest(), size
+
+
+def _path_of(uri: str) -> str:
+    # An S3 key is not escaped: "#", "?" and "%" are part of its name.
+    found = None if uri.startswith("s3://") else _URI_PATH.match(uri)
+    return unquote(found[1]) if found else uri
 
 
 def _stat(root: Path, uri: str) -> os.stat_result:

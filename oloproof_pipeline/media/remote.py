@@ -1,19 +1,20 @@
 """Media behind `http(s)://` and `s3://`. An object's ETag tells whether it changed, so it need not be fetched again."""
 
 import functools
-import re
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import IO, Any, TypeVar
 
 import httpx
 import tenacity
 
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer
+from oloproof_pipeline.media.places import without_secrets
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ TRIES = 3
 DOWN_AFTER_S = 10
 DOWN_AFTER_FAILURES = 3
 LEFT_ALONE_S = 20
+SETTLED_AFTER_S = 2
 
 
 @dataclass
@@ -64,7 +66,15 @@ def _http_facts(uri: str) -> tuple[object, str]:
         # A signed URL refuses HEAD. The headers of a GET say the same, and its body is left unread.
         with _http().stream("GET", uri) as reply:
             _check(reply)
-    return reply.headers.get("content-length"), reply.headers.get("etag", "")
+    return reply.headers.get("content-length"), "" if _just_written(reply.headers) else reply.headers.get("etag", "")
+
+
+def _just_written(headers: httpx.Headers) -> bool:
+    """nginx makes its ETag of the size and the second of the last write, which another write could still share."""
+    with suppress(KeyError, TypeError, ValueError):
+        age = parsedate_to_datetime(headers["date"]) - parsedate_to_datetime(headers["last-modified"])
+        return age.total_seconds() < SETTLED_AFTER_S
+    return False
 
 
 def _spool(uri: str, max_bytes: int) -> IO[bytes]:
@@ -121,11 +131,11 @@ def _reach(uri: str, ask: Callable[[], T]) -> T:
     # botocore's errors share no base class with OSError or httpx's.
     except Exception as error:
         cause = "there is no such object" if isinstance(error, FileNotFoundError) else str(error)
-        cause = _shown(cause.replace(uri, _shown(uri))) or type(error).__name__
+        cause = without_secrets(cause.replace(uri, _shown(uri))) or type(error).__name__
         server.failures = server.failures + 1 if _is_outage(error) else 0
         if server.failures >= DOWN_AFTER_FAILURES:
             server.alone_until, server.cause = time.monotonic() + LEFT_ALONE_S, cause
-        raise MediaUnavailable(f"{_shown(uri)} cannot be read: {cause}") from error
+        raise MediaUnavailable(f"{_shown(uri)} cannot be read: {cause}") from None
     server.failures = 0
     return answer
 
@@ -144,7 +154,9 @@ def _is_outage(error: BaseException) -> bool:
 @functools.cache
 def _http() -> httpx.Client:
     timeout = httpx.Timeout(TIMEOUT_S, connect=CONNECT_TIMEOUT_S, pool=None)
-    return httpx.Client(timeout=timeout, follow_redirects=True, headers={"accept-encoding": "identity"})
+    # A cache on the way must ask the origin, or it would vouch for an object that has changed.
+    headers = {"accept-encoding": "identity", "cache-control": "no-cache"}
+    return httpx.Client(timeout=timeout, follow_redirects=True, headers=headers)
 
 
 def _s3() -> Any:
@@ -173,6 +185,5 @@ def _s3_client() -> Any:
     return client
 
 
-def _shown(text: str) -> str:
-    """Without an address's password or query, which may be a signature."""
-    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)\S*", r"\1\2", text)
+def _shown(uri: str) -> str:
+    return without_secrets(uri.partition("?")[0])

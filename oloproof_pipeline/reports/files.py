@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.reports import junit, markdown, words
 from oloproof_pipeline.stages.gating import GateReport
 from oloproof_pipeline.stages.pipeline import Pipeline, stop_reason
@@ -26,6 +27,9 @@ class ReportFiles:
     def __enter__(self) -> Self:
         refusals = [] if len(set(map(os.path.realpath, self.paths.values()))) == len(self.paths) else [_SAME_FILE]
         for kind, path in self.paths.items():
+            # A pipe's reader takes the first close for the end.
+            if _is_pipe(path):
+                continue
             try:
                 _put(kind, path, "" if _is_shared(path) else _failure(kind, UNFINISHED), ConfigError)
             except ConfigError as error:
@@ -67,6 +71,7 @@ _SAME_FILE = "Two reports name the same file. Give each its own."
 
 
 def _failure(kind: str, message: str) -> str:
+    message = without_secrets(message)
     if kind == "html":
         from oloproof_pipeline.reports import page
 
@@ -78,7 +83,12 @@ def _is_shared(path: Path) -> bool:
     """Whether what is written there cannot be taken back: a job's summary, or a stream such as /dev/stdout."""
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     is_summary = summary and os.path.realpath(summary) == os.path.realpath(path)
-    return bool(is_summary) or path.is_relative_to("/dev") or (os.path.exists(path) and not os.path.isfile(path))
+    is_stream = path.parent.as_posix() in ("/dev", "/dev/fd") or (os.path.exists(path) and not os.path.isfile(path))
+    return bool(is_summary) or is_stream
+
+
+def _is_pipe(path: Path) -> bool:
+    return os.path.exists(path) and path.is_fifo()
 
 
 def _put(kind: str, path: Path, text: str, refusal: type[OloproofError]) -> None:

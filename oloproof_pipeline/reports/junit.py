@@ -9,6 +9,7 @@ from oloproof_pipeline.stages.comparing import Comparison
 
 # XML 1.0 cannot hold these, not even as references.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_TAGS = {"ALLOW": "system-out", "WARN": "skipped", "BLOCK": "failure"}
 
 
 def render(result: words.Result) -> str:
@@ -44,8 +45,7 @@ def _add_rule(suite: ET.Element, result: words.Result, decision: Decision) -> No
         f"Needs {words.demand_text(result, decision)}.",
         decision.next_step,
     ]
-    # A rule that the policy lets through without passing is neither green nor red.
-    tag = "failure" if decision.action == "BLOCK" else "system-out" if decision.state == "PASS" else "skipped"
+    tag = _TAGS[words.tone_of(decision)]
     _add_case(suite, f"rule {decision.rule_id}", tag, message, "\n".join(filter(None, lines)))
 
 

@@ -43,15 +43,11 @@ def render_failure(message: str) -> str:
 
 def _rules(result: words.Result) -> Iterator[Sequence[str]]:
     for decision in result.outcome.decisions:
-        icon = _ICONS["WARN" if decision.action == "ALLOW" and decision.state != "PASS" else decision.action]
-        counted = decision.max_failures is not None
         yield (
             _code(decision.rule_id),
-            f"{icon} {decision.state}",
+            f"{_ICONS[words.tone_of(decision)]} {decision.state}",
             _code(words.metric_name(decision.metric)),
-            wording.quantity(decision.metric.failures, "failure")
-            if counted
-            else words.figure_text(result, decision.metric),
+            words.result_text(result, decision),
             words.demand_text(result, decision),
             ", ".join(decision.reasons),
         )
@@ -70,15 +66,20 @@ def _cases(store: Store, result: words.Result) -> Iterator[str]:
             yield from _named(criterion, "got worse", worse)
         return
     for criterion in (metric.metric for metric in result.metrics if metric.scope is None):
-        verdicts = list(zip(*store.columns(VERDICTS, result.run.run_id, ("case_id", "status"), criterion), strict=True))
-        for wanted, said in (("fail", "failed"), ("missing", "missing")):
-            yield from _named(criterion, said, [case_id for case_id, status in verdicts if status == wanted])
+        found: dict[str, list[str]] = {"failed": []}
+        verdicts = store.columns(VERDICTS, result.run.run_id, ("case_id", "status", "code"), criterion)
+        for case_id, status, code in zip(*verdicts, strict=True):
+            if status in ("fail", "missing"):
+                found.setdefault("failed" if status == "fail" else f"missing ({code})", []).append(case_id)
+        for said, case_ids in found.items():
+            yield from _named(criterion, said, case_ids)
 
 
 def _named(criterion: str, said: str, case_ids: list[str]) -> Iterator[str]:
     if case_ids:
-        named = ", ".join(map(_code, case_ids[:MAX_NAMED_CASES])) + (", …" if case_ids[MAX_NAMED_CASES:] else "")
-        yield f"{_code(criterion)}, {len(case_ids):,} {said}: {named}"
+        named = [_code(shortened(case_id, 80)) for case_id in case_ids[:MAX_NAMED_CASES]]
+        more = ", …" if case_ids[MAX_NAMED_CASES:] else ""
+        yield f"{_code(criterion)}, {len(case_ids):,} {_prose(said)}: {', '.join(named)}{more}"
 
 
 def _table(header: Sequence[str], rows: list[Sequence[str]]) -> str:

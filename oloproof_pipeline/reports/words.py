@@ -1,7 +1,8 @@
 """What every report says of a gate or a comparison, as plain text."""
 
 from oloproof_pipeline.gate import wording
-from oloproof_pipeline.gate.results import Decision, Metric
+from oloproof_pipeline.gate.results import Action, Decision, Metric
+from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.comparing import Comparison
 from oloproof_pipeline.stages.gating import GateReport
 from oloproof_pipeline.store.runs import Run
@@ -26,7 +27,8 @@ def headline(result: Result) -> str:
 def notes(result: Result) -> list[str]:
     """With why the run stopped, if they do not already say."""
     reason = run_of(result).stop_reason
-    return [reason, *result.notes] if reason and not any(reason in note for note in result.notes) else result.notes
+    unsaid = [reason] if reason and not any(reason in note for note in result.notes) else []
+    return [without_secrets(note) for note in (*unsaid, *result.notes)]
 
 
 def metric_name(metric: Metric) -> str:
@@ -46,6 +48,19 @@ def demand_text(result: Result, decision: Decision) -> str:
     if decision.max_failures is not None:
         return f"at most {wording.quantity(decision.max_failures, 'failure')}"
     shown = "{:+g} points" if isinstance(result, Comparison) else "{:g}%"
-    sides = ("above", "below") if isinstance(result, Comparison) else ("at least", "at most")
+    sides = ("above", "below") if decision.kind in ("superiority", "equivalence") else ("at least", "at most")
     bounds = zip(sides, (decision.floor, decision.ceiling), strict=True)
     return " and ".join(f"{side} {shown.format(bound * 100 + 0.0)}" for side, bound in bounds if bound is not None)
+
+
+def result_text(result: Result, decision: Decision) -> str:
+    """What the rule was held against: a count, or an interval."""
+    metric = decision.metric
+    if decision.max_failures is None:
+        return figure_text(result, metric)
+    return wording.quantity(metric.failures, "failure") + (f", {metric.missing:,} missing" if metric.missing else "")
+
+
+def tone_of(decision: Decision) -> Action:
+    """A rule that the policy lets through without passing is neither green nor red."""
+    return "WARN" if decision.action == "ALLOW" and decision.state != "PASS" else decision.action

@@ -93,6 +93,5 @@ def github_workflow(folder: Path) -> tuple[Path, str]:
         raise ConfigError(f"A workflow would read the folder name {inside!r} as a pattern. Rename the folder.")
     name = "oloproof" if folder == top else f"oloproof-{slug(inside)}"
     text = _WORKFLOW.replace("@NAME@", name).replace("@FOLDER@", json.dumps(inside, ensure_ascii=False))
-    return top / ".github" / "workflows" / f"{name}.yml", text.replace(
-        "@PREFIX@", "" if folder == top else f"{inside}/"
-    )
+    prefix = "" if folder == top else f"{inside}/"
+    return top / ".github" / "workflows" / f"{name}.yml", text.replace("@PREFIX@", prefix)

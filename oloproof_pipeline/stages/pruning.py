@@ -64,8 +64,11 @@ def plan_pruning(pipeline: Pipeline, keep: int | None, older_than: timedelta | N
     return Plan(dropped, kept, protected, since, rows, list(_leftovers(pipeline, runs)), reach.unused_outputs())
 
 
-def prune(pipeline: Pipeline, shown: Plan) -> Plan:
-    """Drop what was shown, less what has come into use since. Returns what went."""
+def prune(pipeline: Pipeline, shown: Plan, forget: Callable[[list[Run]], None]) -> Plan:
+    """Drop what was shown, less what has come into use since. Returns what went.
+
+    `forget` takes runs out of Dagster. It goes first: a partition that outlived its run could be materialised anew.
+    """
     store = pipeline.store
     with pipeline.turn():
         with pipeline.runs.exclusive("labels"):
@@ -73,6 +76,7 @@ def prune(pipeline: Pipeline, shown: Plan) -> Plan:
             going = {run.run_id for run in shown.dropped} - _protections(pipeline, runs).keys()
             dropped, kept = [r for r in runs if r.run_id in going], [r for r in runs if r.run_id not in going]
             leftovers = [path for path in _leftovers(pipeline, runs) if path in shown.leftovers]
+            forget(dropped)
             for path in leftovers:
                 _remove(path)
             for run in dropped:
@@ -148,6 +152,7 @@ class _Reach:
             self._uris.update((file.uri for file in recorded_files(pipeline, run.run_id)), json.loads(run.code_files))
             self._uris.add(run.dataset)
         self._labelled = set(_labelled_keys(store))
+        self._labelled_cases = {(label["case_id"], label["criterion"]) for label in store.rows(LABELS)}
 
     def unreachable(self, folder: Path) -> int:
         keeps = self._keeps(folder)
@@ -173,7 +178,10 @@ class _Reach:
                 return True
             if folder.parent.name == "files":
                 return key in self._uris
-            return f"{folder.name}/{key[-16:]}" in self._used or key[-16:] in self._labelled
+            if f"{folder.name}/{key[-16:]}" in self._used or key[-16:] in self._labelled:
+                return True
+            # A draft judge that reads other fields or media has other keys for the labelled cases.
+            return folder.parent.name == "verdicts" and tuple(entry.value["asked_by"]) in self._labelled_cases
 
         return keeps
 
@@ -200,7 +208,7 @@ def _leftovers(pipeline: Pipeline, runs: list[Run]) -> Iterator[Path]:
     for table in RUN_TABLES:
         folders = (home / "tables" / table.name).glob("run_*")
         yield from (folder for folder in folders if RUN_ID.fullmatch(folder.name) and folder.name not in listed)
-    pattern = f".*{disk.PARTIAL_SUFFIX}"
+    pattern = f".{'[0-9a-f]' * 16}{disk.PARTIAL_SUFFIX}"
     for partial in (*home.glob(pattern), *(home / "tables").rglob(pattern), *(home / "cache").rglob(pattern)):
         with suppress(FileNotFoundError):
             if time.time() - partial.stat().st_mtime > PARTIAL_IS_STALE_AFTER_S:

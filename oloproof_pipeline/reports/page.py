@@ -1,0 +1,56 @@
+"""A run as one page that needs no network and runs no script."""
+
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from oloproof_pipeline.gate import wording
+from oloproof_pipeline.gate.agreement import assess
+from oloproof_pipeline.reports import gallery, words
+from oloproof_pipeline.stages.gating import GateReport
+from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.suite.policy import Policy
+from oloproof_pipeline.values import storable
+
+
+def render(pipeline: Pipeline, report: GateReport, *, include_content: bool = False) -> str:
+    return _page(
+        title=f"{words.headline(report)} · {report.run.project}",
+        report=report,
+        judges=_judges(report, pipeline.policy.policy),
+        confidence_level=pipeline.policy.policy.confidence_level,
+        gallery=gallery.of(pipeline, report, include_content=include_content) if report.metrics else None,
+        include_content=include_content,
+    )
+
+
+def render_failure(message: str) -> str:
+    return _page(title="No decision", report=None, message=message)
+
+
+def _judges(report: GateReport, policy: Policy) -> list[dict[str, Any]]:
+    judges = []
+    for entry in report.inputs:
+        if entry.standing and entry.scope is None:
+            agreement = assess(entry.standing.confusion, policy)
+            labelled = agreement.labelled or agreement.unjudged
+            lines = [wording.agreement_text(agreement), wording.bias_text(agreement)] if labelled else ["No labels."]
+            if entry.standing.model_changed:
+                lines.append("Another model answered than the one that was validated.")
+            judges.append({"criterion": entry.metric, "status": entry.standing.status, "lines": lines})
+    return judges
+
+
+def _page(**values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(
+            lambda name: (resources.files(__package__) / "templates" / name).read_text("utf-8")
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["along"] = lambda share: f"{min(max(share, 0), 1):.2%}"
+    return storable(environment.get_template("report.html").render(values, words=words, wording=wording))
