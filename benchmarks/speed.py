@@ -1,0 +1,153 @@
+"""Times whole commands of this project, and of the Oloproof package beside it. docs/performance.md has the method."""
+
+import argparse
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import workload
+from stopwatch import Timing, timed
+from timing_judge import TimingJudge
+
+OURS = Path(sys.executable).with_name("oloproof")
+CASES, CHANGED = 2000, 20
+
+
+@dataclass
+class Bench:
+    folder: Path
+    peer: Path | None
+    repeats: int
+    drawn: int = 0
+
+    def project(self, cases: int, judge: TimingJudge, concurrency: int = 16) -> Path:
+        """The photo project, with an empty store."""
+        root = self.folder / "photos"
+        workload.draw_photos(root, range(self.drawn, cases))
+        self.drawn = max(self.drawn, cases)
+        workload.write_project(root, cases, judge.url, concurrency)
+        shutil.rmtree(root / ".oloproof", ignore_errors=True)
+        let_files_age()
+        return root
+
+
+def let_files_age() -> None:
+    """The file index distrusts a file written a moment ago, which no real dataset is."""
+    time.sleep(2.5)
+
+
+def run(root: Path, judge: TimingJudge, calls: int | None, *arguments: str, command: Path = OURS) -> Timing:
+    """A timing counts only if the gate allowed, and the judge was called as often as it should be."""
+    judge.calls.clear()
+    timing = timed([command, *(arguments or ["run"]), "--policy", "release.yaml"], root)
+    if calls is not None and (timing.exit_code, len(judge.calls)) != (0, calls):
+        sys.exit(f"Exit {timing.exit_code} and {len(judge.calls)} judge calls, not {calls}:\n{timing.output[-2000:]}")
+    return timing
+
+
+def median(timings: list[Timing]) -> float:
+    return statistics.median(timing.seconds for timing in timings)
+
+
+def shown(timings: list[Timing]) -> str:
+    if failed := next((timing for timing in timings if timing.exit_code), None):
+        return f"stops with exit {failed.exit_code}"
+    return f"{median(timings):.2f} s, {max(timing.peak_mb for timing in timings):,.0f} MB"
+
+
+def side_by_side(bench: Bench, cases: int, changed: int) -> None:
+    tools = {"this project": OURS} | ({"Oloproof": bench.peer} if bench.peer else {})
+    steps = ("first run", "nothing changed", "gate", *([f"{changed} cases changed"] if changed else []))
+    times: dict[str, dict[str, list[Timing]]] = {step: {tool: [] for tool in tools} for step in steps}
+    with TimingJudge() as judge:
+        for repeat in range(bench.repeats):
+            for turn, (tool, command) in enumerate(tools.items()):
+                root = bench.project(cases, judge)
+                taken = [run(root, judge, cases, command=command), run(root, judge, 0, command=command)]
+                run_id = re.findall(r"run_[0-9A-Z]{26}", taken[-1].output)[0]
+                taken.append(run(root, judge, 0, "gate", run_id, command=command))
+                if changed:
+                    workload.draw_photos(root, range(changed), edition=1 + turn + repeat * len(tools))
+                    taken.append(run(root, judge, changed if command == OURS else None, command=command))
+                for step, timing in zip(steps, taken, strict=True):
+                    times[step][tool].append(timing)
+    for step, by_tool in times.items():
+        ours, *peers = by_tool.values()
+        ratios = [f"ratio {median(peer) / median(ours):.2f}" for peer in peers if not any(t.exit_code for t in peer)]
+        print(f"{cases:,} cases, {step}:", " | ".join([*(f"{t} {shown(by_tool[t])}" for t in tools), *ratios]))
+    if changed:
+        ratio = median(times[steps[-1]]["this project"]) / median(times["nothing changed"]["this project"])
+        print(f"{changed} cases changed: {changed} judge calls, in {ratio:.2f} times the unchanged run")
+
+
+def slow_judge(bench: Bench) -> None:
+    concurrency, delay_s, rates = 64, 0.2, []
+    with TimingJudge(delay_s) as judge:
+        for _ in range(bench.repeats):
+            root = bench.project(CASES, judge, concurrency)
+            run(root, judge, CASES)
+            rates.append(judge.per_second())
+    rate, ideal = statistics.median(rates), concurrency / delay_s
+    print(f"A judge of {delay_s} s, {concurrency} at once: {rate:.0f} a second, {rate / ideal:.0%} of {ideal:.0f}")
+
+
+def ten_times(bench: Bench) -> None:
+    with TimingJudge() as judge:
+        for cases in (CASES, 10 * CASES):
+            root = bench.project(cases, judge)
+            for step, calls in (("first run", cases), ("nothing changed", 0)):
+                timing = run(root, judge, calls)
+                print(f"{cases:,} cases, {step}: {shown([timing])}, {1000 * timing.seconds / cases:.2f} ms a case")
+
+
+def many_small(bench: Bench) -> None:
+    cases, root = 100 * CASES, bench.folder / "small"
+    workload.draw_photos(root, range(cases), workload.SMALL)
+    let_files_age()
+    with TimingJudge() as judge:
+        workload.write_project(root, cases, judge.url)
+        for step, calls, *arguments in (("first run", cases), ("nothing changed", 0), ("gate", 0, "gate", "latest")):
+            print(f"{cases:,} small cases, {step}: {shown([run(root, judge, calls, *arguments)])}")
+
+
+def long_history(bench: Bench) -> None:
+    runs, times = 300, []
+    with TimingJudge() as judge:
+        root = bench.project(CASES, judge)
+        run(root, judge, CASES)
+        for _ in range(runs + 4):
+            times.append(run(root, judge, 0))
+            if len(times) == 5:
+                early_gate = [run(root, judge, 0, "gate", "latest") for _ in range(5)]
+        late_gate = [run(root, judge, 0, "gate", "latest") for _ in range(5)]
+    for step, early, late in (("run", times[:5], times[-5:]), ("gate", early_gate, late_gate)):
+        ratio = median(late) / median(early)
+        print(f"{step}: {shown(early)} on a new store, {shown(late)} after {runs} runs, ratio {ratio:.2f}")
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "peer": lambda bench: side_by_side(bench, CASES, CHANGED),
+    "tiny": lambda bench: side_by_side(bench, 20, 0),
+    "judge": slow_judge,
+    "scale": ten_times,
+    "memory": many_small,
+    "history": long_history,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    parser.add_argument("--peer", type=Path, help="the Oloproof package's command, in an environment of its own")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="oloproof-bench-") as folder:
+        bench = Bench(Path(folder), options.peer and options.peer.absolute(), options.repeats)
+        for part in options.parts:
+            PARTS[part](bench)
+            sys.stdout.flush()
