@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+PEER := oloproof==0.1.0a20
+PARTS ?= peer tiny judge
+
+export DAGSTER_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-slow lint bench constraints
+
+demo: .venv/installed
+	$(BIN)/oloproof demo
+	@echo "To have the command on your PATH first: . $(BIN)/activate"
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --quiet
+
+# Needs Chromium, Redis and PostgreSQL; .ci/run installs them.
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -m "slow and not model" --quiet
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev .bench/installed
+	$(BIN)/python benchmarks/speed.py --peer .bench/bin/oloproof $(PARTS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/python -m pip install --quiet --editable '.[dev]'
+	build/pins/bin/python -m pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/installed
+
+# The Oloproof package owns the same import and command names, so it gets an environment of its own.
+.bench/installed:
+	$(PYTHON) -m venv .bench
+	.bench/bin/python -m pip install --quiet --disable-pip-version-check $(PEER) pillow imagehash
+	@touch $@
