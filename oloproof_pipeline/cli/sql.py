@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_CHARACTERS = 200
-# CREATE and SET last as long as the connection, and a PIVOT begins with a CREATE.
-_HARMLESS = ("SELECT", "EXPLAIN", "CREATE", "SET")
+# CREATE and SET last as long as the connection, and a PIVOT is a MULTI that begins with a CREATE.
+_HARMLESS = ("SELECT", "EXPLAIN", "CREATE", "SET", "MULTI")
 
 Rows = Iterator[Sequence[Any]]
 
