@@ -1,0 +1,30 @@
+"""oloproof workbench"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oloproof_pipeline.cli.console import complain, say
+from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config
+from oloproof_pipeline.workbench.serving import is_loopback, listening
+
+LOOPBACK = "127.0.0.1"
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")]
+Url = Annotated[str | None, typer.Option(help="The address that browsers use, if it is not --host and --port.")]
+Cert = Annotated[Path | None, typer.Option(metavar="FILE", help="A PEM certificate, to serve HTTPS.")]
+Key = Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's key.")]
+
+
+def workbench(config: Config = DEFAULT_CONFIG, port: Port = 8765, host: Host = LOOPBACK, url: Url = None) -> None:
+    """Browse runs, see the media beside each verdict, and label, in a web app on this machine."""
+    from oloproof_pipeline.workbench.app import workbench_app
+
+    with listening(host, port, url) as listener:
+        app = workbench_app(config, listener.origin)
+        say(f"The workbench is at {listener.origin} (Ctrl-C stops it).")
+        if not is_loopback(host):
+            complain("It has no sign-in: whoever reaches it can see the media and label. `oloproof workspace` has one.")
+        listener.serve(app)

@@ -1,0 +1,54 @@
+"""The pages of judges: every version, and how one stands against the labels."""
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from oloproof_pipeline.stages.browsing import JudgeRecord, judge_record
+from oloproof_pipeline.stages.case_views import CaseView, case_views
+from oloproof_pipeline.stages.standing import Ledger
+from oloproof_pipeline.store.store import Row
+from oloproof_pipeline.store.tables import EVALUATORS
+from oloproof_pipeline.workbench.site import Site
+from oloproof_pipeline.workbench.visit import Visit
+
+CASES_A_PAGE = 10
+
+
+def judge_list(visit: Visit[Site]) -> Response:
+    return visit.render("judges.html", records=_records(visit, _judges(visit)))
+
+
+def judge_page(visit: Visit[Site]) -> Response:
+    evaluator = named_judge(visit)
+    records = _records(visit, [row for row in _judges(visit) if row["criterion"] == evaluator["criterion"]])
+    record = next(record for record in records if record.evaluator == evaluator)
+    page = visit.paged(record.differing, CASES_A_PAGE)
+    views = [_view(visit, dict(said.labels[-1])) for _, said in page.items]
+    return visit.render(
+        "judge.html", record=record, records=records, page=page, views=views, policy=visit.site.policy()
+    )
+
+
+def named_judge(visit: Visit[Site]) -> Row:
+    """By the first 12 digits of its version, or more."""
+    digits = visit.request.path_params["version"]
+    found = [row for row in _judges(visit) if row["evaluator_version"].startswith(f"sha256:{digits}")]
+    if len(found) != 1 or len(digits) < 12:
+        raise HTTPException(404, "There is no such judge.")
+    return found[0]
+
+
+def _judges(visit: Visit[Site]) -> list[Row]:
+    """Newest first."""
+    return [row for row in reversed(visit.store.rows(EVALUATORS)) if row["needs_validation"]]
+
+
+def _records(visit: Visit[Site], evaluators: list[Row]) -> list[JudgeRecord]:
+    ledger, policy = Ledger(visit.store), visit.site.policy()
+    return [judge_record(ledger, evaluator, policy) for evaluator in evaluators]
+
+
+def _view(visit: Visit[Site], label: Row) -> CaseView | None:
+    """None if the labelled run is not in this store."""
+    run = visit.runs.stored(label["run_id"])
+    return case_views(visit.store, run, [label["position"]]).get(label["position"]) if run else None

@@ -1,0 +1,97 @@
+"""What only the machine that has the project can do: read its files, decide again, and validate a judge."""
+
+import math
+from collections.abc import Callable
+
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+
+from oloproof_pipeline.errors import ConfigError, OloproofError
+from oloproof_pipeline.reports import words
+from oloproof_pipeline.stages import gating, validation
+from oloproof_pipeline.stages.browsing import stored_gate
+from oloproof_pipeline.stages.freshness import changes_since
+from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.stages.reviewing import reviewer_name
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.workbench import files
+from oloproof_pipeline.workbench.judges import named_judge
+from oloproof_pipeline.workbench.site import ProjectSite
+from oloproof_pipeline.workbench.visit import Visit, redirect
+
+STILL_SIDE = 640
+
+
+def file_content(visit: Visit[ProjectSite]) -> Response:
+    return _from_file(visit, lambda file: files.playable(file, visit.request.headers.get("range")))
+
+
+def file_still(visit: Visit[ProjectSite]) -> Response:
+    """A small picture, a waveform, or a video's frame: the middle one, or the one `at` a second."""
+    try:
+        at_s = float(visit.values["at"]) if "at" in visit.values else None
+    except ValueError:
+        at_s = math.nan
+    if at_s is not None and not math.isfinite(at_s):
+        raise ConfigError("at should be a number of seconds.")
+    return _from_file(visit, lambda file: files.still(file, STILL_SIDE, at_s))
+
+
+def _from_file(visit: Visit[ProjectSite], respond: Callable[[files.Verified], Response]) -> Response:
+    if not (file := visit.case(visit.run()).file(visit.request.path_params["file"])):
+        raise HTTPException(404, "The case recorded no such file.")
+    try:
+        return respond(files.verified(visit.site.root, file))
+    except files.NotShown as why:
+        return PlainTextResponse(str(why), why.status)
+
+
+def check_gate(visit: Visit[ProjectSite]) -> Response:
+    """Whether the stored gate would be decided the same way now. It records nothing."""
+    run = visit.run()
+    stored = stored_gate(visit.store, run).result
+    try:
+        with _pipeline_of(visit, run) as pipeline:
+            now = gating.decide(visit.store, run, pipeline.policy, changes_since(pipeline, run.run_id))
+    except OloproofError as error:
+        return JSONResponse({"holds": False, "text": f"It cannot be checked now: {error}"})
+    if holds := _gist(now) == _gist(stored):
+        text = "Checked just now: today's files, labels and policy give the same."
+    elif words.headline(now) == words.headline(stored):
+        text = "Out of date: the action is the same today, but its rules or evidence are not."
+    else:
+        text = f"Out of date. Decided now, it would read “{words.headline(now)}”."
+    return JSONResponse({"holds": holds, "text": " ".join([text, *now.notes])})
+
+
+def decide_again(visit: Visit[ProjectSite]) -> Response:
+    run = visit.run()
+    with _pipeline_of(visit, run) as pipeline:
+        if pipeline.policy.name is None:
+            raise ConfigError(
+                "There is no release.yaml to gate on. Write one, or run `oloproof gate RUN --policy FILE`."
+            )
+        gating.gate(pipeline, run)
+    return redirect(f"/runs/{run.run_id}", notice="decided")
+
+
+def validate(visit: Visit[ProjectSite]) -> Response:
+    """From the end of a review, it then decides the reviewed run again."""
+    version, by = named_judge(visit)["evaluator_version"], reviewer_name(visit.values.get("by", ""))
+    run = visit.run() if visit.values.get("run") else None
+    with _pipeline_of(visit, run) if run else visit.site.pipeline() as pipeline:
+        validation.validate(pipeline, validation.find_version(pipeline, version), by)
+        if run is None or pipeline.policy.name is None:
+            return redirect(f"/judges/{version[7:19]}", notice="validated")
+        gating.gate(pipeline, run)
+    return redirect(f"/runs/{run.run_id}", notice="validated-and-decided")
+
+
+def _pipeline_of(visit: Visit[ProjectSite], run: Run) -> Pipeline:
+    """With the policy file that last gated the run, which need not be release.yaml."""
+    return visit.site.pipeline(stored_gate(visit.store, run).result.policy)
+
+
+def _gist(report: gating.GateReport) -> object:
+    rules = [(d.rule_id, d.state, d.metric, d.floor, d.ceiling, d.max_failures) for d in report.outcome.decisions]
+    return words.headline(report), report.evidence, rules

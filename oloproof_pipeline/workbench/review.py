@@ -1,0 +1,98 @@
+"""The review queue. Its pages hold no verdict of the judge's, and no one else's label."""
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.stages import reviewing
+from oloproof_pipeline.stages.browsing import judge_record
+from oloproof_pipeline.stages.case_views import criteria_of
+from oloproof_pipeline.stages.labelling import draw_sample
+from oloproof_pipeline.stages.standing import Ledger
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.store import Row
+from oloproof_pipeline.workbench.files import NotShown
+from oloproof_pipeline.workbench.site import Site
+from oloproof_pipeline.workbench.visit import Visit, redirect
+
+RUNS_OFFERED, SAMPLES_A_PAGE = 30, 20
+_VERDICTS = {"pass": True, "fail": False, "undo": None}
+
+
+def review_list(visit: Visit[Site]) -> Response:
+    ledger, ids = Ledger(visit.store), visit.runs.ids()
+    named = [visit.run().run_id] if visit.values.get("run") else []
+    recent = map(visit.runs.get, dict.fromkeys([*named, *ids[:RUNS_OFFERED]]))
+    runs = [run for run in recent if run.status == "completed"]
+    criteria = dict.fromkeys(
+        criterion
+        for run in runs
+        for criterion, version in criteria_of(visit.store, run).items()
+        if (row := ledger.evaluator(version)) and row["needs_validation"]
+    )
+    samples = [drawn for drawn in reviewing.random_samples(visit.store).values() if drawn[0]["run_id"] in ids]
+    page = visit.paged(samples, SAMPLES_A_PAGE)
+    people = [reviewing.labels_by_person(ledger.labels, drawn) for drawn in page.items]
+    return visit.render(
+        "reviews.html", runs=runs, criteria=criteria, page=page, people=people, most=reviewing.MAX_SAMPLE
+    )
+
+
+def draw(visit: Visit[Site]) -> Response:
+    by, size = reviewing.reviewer_name(_reviewer(visit)), visit.number("size")
+    if not 1 <= size <= reviewing.MAX_SAMPLE:
+        raise ConfigError(f"A sample holds from 1 to {reviewing.MAX_SAMPLE:,} cases.")
+    drawn = draw_sample(visit.store, visit.run(), visit.values.get("criterion", ""), size)
+    return redirect(f"/review/{drawn[0]['sample_id']}", by=None if visit.person else by)
+
+
+def queue_page(visit: Visit[Site]) -> Response:
+    """The first case from `at` on that this person has not labelled, or else the result."""
+    drawn, run = _sample(visit)
+    if not _reviewer(visit):
+        return visit.render("reviewer.html", drawn=drawn)
+    queue, ledger, criterion = (
+        reviewing.Queue(visit.store, drawn, _reviewer(visit)),
+        Ledger(visit.store),
+        drawn[0]["criterion"],
+    )
+    evaluator = ledger.evaluator(criteria_of(visit.store, run).get(criterion, ""))
+    shared = {"run": run, "queue": queue, "criterion": criterion, "evaluator": evaluator}
+    if (index := queue.next_open(visit.number("at", 0))) is None:
+        policy = visit.site.policy()
+        record = judge_record(ledger, evaluator, policy) if evaluator and evaluator["needs_validation"] else None
+        return visit.render("reviewed.html", 200, record=record, policy=policy, **shared)
+    view = visit.case(run, drawn[index]["position"])
+    return visit.render("review.html", 200, index=index, view=view, lost=_lost(visit, run, drawn[index]), **shared)
+
+
+def label(visit: Visit[Site]) -> Response:
+    """The form names its case, so a key pressed twice labels that case twice and never the next one unseen."""
+    drawn, run = _sample(visit)
+    queue, index = reviewing.Queue(visit.store, drawn, _reviewer(visit)), visit.number("at")
+    if index >= len(drawn) or visit.values.get("verdict") not in _VERDICTS:
+        raise ConfigError("A label names a case of its sample, and is pass or fail.")
+    passed = _VERDICTS[visit.values["verdict"]]
+    if passed is not None and (lost := _lost(visit, run, drawn[index])):
+        raise HTTPException(409, f"{lost} The label was not saved.")
+    queue.record(index, passed, visit.values.get("note", ""))
+    return redirect(f"/review/{drawn[0]['sample_id']}", by=None if visit.person else queue.by, at=index)
+
+
+def _reviewer(visit: Visit[Site]) -> str:
+    if visit.person and not visit.person.may_label:
+        raise HTTPException(403, "A viewer cannot label. An owner can give you a reviewer's token.")
+    return visit.person.name if visit.person else visit.values.get("by", "")
+
+
+def _sample(visit: Visit[Site]) -> tuple[list[Row], Run]:
+    drawn = reviewing.random_samples(visit.store).get(visit.request.path_params["sample"])
+    if not drawn or not (run := visit.runs.stored(drawn[0]["run_id"])):
+        raise HTTPException(404, "There is no such sample.")
+    return drawn, run
+
+
+def _lost(visit: Visit[Site], run: Run, drawn: Row) -> str | None:
+    """A label is for the recorded content, so nobody gives one while a file has changed or gone."""
+    looks = map(visit.site.look, visit.case(run, drawn["position"]).files_for(drawn["criterion"]))
+    return next((str(look) for look in looks if isinstance(look, NotShown) and not look.intact), None)

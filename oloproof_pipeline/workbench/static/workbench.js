@@ -1,0 +1,55 @@
+// Keys, and the reason in place of a file that does not load. Every page works without this script.
+
+export function explain(frame, reason) {
+  const why = Object.assign(document.createElement("p"), { className: "why" });
+  why.append(Object.assign(document.createElement("b"), { textContent: "Not shown. " }), reason);
+  frame.removeAttribute("href");
+  frame.replaceChildren(why);
+}
+
+async function explainFailure(element) {
+  const frame = element.closest?.(".frame");
+  if (!frame || element.src.startsWith("blob:")) return;
+  const reply = await fetch(element.src, { headers: { Range: "bytes=0-0" } }).catch(() => null);
+  const told = reply && [410, 415].includes(reply.status);
+  explain(frame, told ? await reply.text() : reply ? "This browser cannot decode it." : "The workbench did not answer.");
+}
+
+document.addEventListener("error", (event) => explainFailure(event.target), true);
+for (const element of document.querySelectorAll(".frame > img, .frame > audio, .frame > video")) {
+  if (element.error || (element.complete && element.currentSrc && !element.naturalWidth)) explainFailure(element);
+}
+
+let pointing = false;
+document.addEventListener("pointerdown", () => (pointing = true));
+
+document.addEventListener("keydown", (event) => {
+  pointing = false;
+  // A held key would label cases that nobody has seen.
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("input[data-key]") && ["Escape", "Enter"].includes(event.key)) return event.target.blur();
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (event.target.matches("input, select") || (key.startsWith("Arrow") && event.target.matches("audio, video"))) return;
+  const target = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (!target) return;
+  event.preventDefault();
+  target.matches("input") ? target.focus() : target.click();
+});
+
+// From the keyboard a list changes at every arrow, so there the button sends the form.
+for (const form of document.querySelectorAll("[data-filters]")) {
+  form.addEventListener("change", () => pointing && form.submit());
+}
+
+document.querySelector("[data-play]")?.addEventListener("click", () => {
+  const player = document.querySelector('[data-role="output"] :is(audio, video)') ?? document.querySelector("audio, video");
+  if (player) player.paused ? player.play() : player.pause();
+});
+
+async function checkGate(line) {
+  const { holds, text } = await (await fetch(line.dataset.check)).json();
+  line.textContent = text;
+  if (!holds) line.closest(".verdict").className = "verdict row unsure outdated";
+}
+
+document.querySelectorAll("[data-check]").forEach(checkGate);
