@@ -55,9 +55,14 @@ def download(uri: str, max_bytes: int) -> IO[bytes]:
 
 def _s3_facts(uri: str) -> tuple[object, str]:
     facts = _s3().info(uri, refresh=True)
+    return _object_size(facts), facts.get("ETag", "")
+
+
+def _object_size(facts: dict[str, Any]) -> int:
+    """s3fs takes a prefix for an empty file."""
     if facts["type"] != "file":
-        raise FileNotFoundError(uri)
-    return facts["size"], facts.get("ETag", "")
+        raise FileNotFoundError
+    return int(facts["size"])
 
 
 def _http_facts(uri: str) -> tuple[object, str]:
@@ -98,7 +103,7 @@ def _spool(uri: str, max_bytes: int) -> IO[bytes]:
 def _blocks(uri: str, hold: Callable[[int], None]) -> Generator[bytes, None, None]:
     if uri.startswith("s3://"):
         with _s3().open(uri, "rb", cache_type="none") as source:
-            hold(source.size)
+            hold(_object_size(source.details))
             yield from iter(lambda: source.read(8 * BLOCK_BYTES), b"")
         return
     with _http().stream("GET", uri) as reply:
