@@ -1,103 +1,154 @@
-"""The assets of one project, from its dataset to its release gate. The work is in `stages`."""
+"""The assets of one project, from its dataset to its release gate. The work is in `stages`.
 
-from collections.abc import Iterator
+Assets that always go together share a step, since each step costs a command several writes to the event log.
+Any of them can still be selected alone.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.stages import cases, gating, labelling, media_records, outputs, verdicts
 from oloproof_pipeline.stages.pipeline import Pipeline, Tally
-from oloproof_pipeline.values import slug
+from oloproof_pipeline.store.store import RUN_ID
+from oloproof_pipeline.suite.policy import Rule
 
-from .names import Names
+from . import metadata
+from .metadata import materialised
+from .names import Names, check_names
 
 if TYPE_CHECKING:
     from resources.pipelines import Pipelines
 else:
     from ..resources.pipelines import Pipelines
 
-KINDS = {"parquet"}
-
 Context = dg.AssetExecutionContext
 Resource = dg.ResourceParam[Pipelines]
-Result = dg.MaterializeResult[None]
-
-
-def materialised(tally: Tally, **more: Any) -> Result:
-    counts = {"dagster/row_count": tally.rows, "rows reused": tally.reused, "rows computed": tally.computed.total()}
-    return dg.MaterializeResult(metadata=counts, data_version=dg.DataVersion(tally.digest), **more)
+Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
 def evaluation_assets(names: Names, loaded: Pipeline) -> list[dg.AssetsDefinition]:
-    config, evaluators = names.config, loaded.project.evaluators
-    verdict_keys = [names.verdicts(criterion) for criterion in evaluators]
-    rules = loaded.policy.policy.run_rules
+    return [_execution(names), _judging(names, loaded), _labels(names), _release(names, loaded)]
 
-    @dg.asset(key=names.key("cases"), partitions_def=names.runs, kinds=KINDS)
-    def frozen_cases(context: Context, oloproof: Resource) -> Result:
-        """The run's own copy of the dataset."""
-        pipeline = oloproof.of(config, context)
+
+def per_run(names: Names, key: dg.AssetKey, deps: Sequence[dg.AssetKey], **more: Any) -> dg.AssetSpec:
+    return dg.AssetSpec(key, deps=deps, partitions_def=names.runs, skippable=True, **more)
+
+
+def rule_checks(names: Names, key: dg.AssetKey, rules: Sequence[Rule]) -> list[dg.AssetCheckSpec]:
+    checks = check_names(rule.id for rule in rules)
+    # Without partitions, which are a preview, a check shows only its latest result.
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return [
+            dg.AssetCheckSpec(checks[rule.id], asset=key, partitions_def=names.runs, description=_demand(rule))
+            for rule in rules
+        ]
+
+
+def _demand(rule: Rule) -> str:
+    limits = rule.model_dump(include={"min", "max", "max_failures", "margin"}, exclude_none=True)
+    return ", ".join([f"A rule of the kind `{rule.kind}`", *(f"`{name}: {limit}`" for name, limit in limits.items())])
+
+
+def _execution(names: Names) -> dg.AssetsDefinition:
+    frozen, executed, recorded = map(names.key, ("cases", "outputs", "media_records"))
+    specs = [per_run(names, frozen, []), per_run(names, executed, [frozen]), per_run(names, recorded, [executed])]
+
+    @dg.multi_asset(name=names.of("execute"), specs=specs, can_subset=True)
+    def execute(context: Context, oloproof: Resource) -> Results:
+        """Freeze the dataset, run the system on what it has not answered, and record the files."""
+        run_id, selected = context.partition_key, context.selected_asset_keys
+        if not RUN_ID.fullmatch(run_id):
+            context.instance.delete_dynamic_partition(names.of("runs"), run_id)
+            raise ConfigError(f"{run_id!r} is no run id. Launch the job {names.of('new_run')}, which makes one.")
+        pipeline = oloproof.of(names.config, context)
         # Held to the run's end, so that a waiting run cannot overwrite files between two steps of this one.
         oloproof.stack.enter_context(pipeline.turn())
-        return materialised(cases.freeze_cases(pipeline, context.partition_key))
+        if frozen in selected:
+            try:
+                tally = _freeze(pipeline, run_id)
+            finally:
+                if pipeline.runs.stored(run_id) is None:
+                    context.instance.delete_dynamic_partition(names.of("runs"), run_id)
+            yield materialised(frozen, tally)
+        if executed in selected:
+            tally = outputs.execute_cases(pipeline, run_id)
+            yield materialised(executed, tally, metadata.executions(tally))
+        if recorded in selected:
+            tally = media_records.index_media(pipeline, run_id)
+            yield materialised(recorded, tally, metadata.link(pipeline.store, f"runs/{run_id}"))
 
-    @dg.asset(key=names.key("outputs"), deps=[frozen_cases], partitions_def=names.runs, kinds=KINDS)
-    def executed(context: Context, oloproof: Resource) -> Result:
-        """What the system answered. A case runs again only if its input, its files or the system changed."""
-        return materialised(outputs.execute_cases(oloproof.of(config, context), context.partition_key))
+    return execute
 
-    @dg.asset(key=names.key("media_records"), deps=[executed], partitions_def=names.runs, kinds=KINDS)
-    def recorded(context: Context, oloproof: Resource) -> Result:
-        """Every file the run's cases received or produced, by reference."""
-        return materialised(media_records.index_media(oloproof.of(config, context), context.partition_key))
 
+def _freeze(pipeline: Pipeline, run_id: str) -> Tally:
+    if pipeline.options.trigger == "schedule" and pipeline.runs.stored(run_id) is None:
+        from oloproof_pipeline.stages.regression import check_schedule
+
+        check_schedule(pipeline)
+    return cases.freeze_cases(pipeline, run_id)
+
+
+def _judging(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
     specs = [
-        dg.AssetSpec(
-            names.verdicts(criterion),
-            deps=[recorded],
-            code_version=evaluator.version,
-            skippable=True,
-            partitions_def=names.runs,
-            kinds=KINDS,
-        )
-        for criterion, evaluator in evaluators.items()
+        per_run(names, names.verdicts(criterion), [names.key("media_records")], code_version=evaluator.version)
+        for criterion, evaluator in loaded.project.evaluators.items()
     ]
+    known = list(loaded.project.evaluators)
 
-    @dg.multi_asset(name=names.of("verdicts"), specs=specs, can_subset=True)
-    def judged(context: Context, oloproof: Resource) -> Iterator[Result]:
+    @dg.multi_asset(name=names.of("judge"), specs=specs, can_subset=True)
+    def judge(context: Context, oloproof: Resource) -> Results:
         """One pass over each case's files, for every selected evaluator."""
-        chosen = [criterion for criterion in evaluators if names.verdicts(criterion) in context.selected_asset_keys]
-        for criterion, tally in verdicts.judge_cases(
-            oloproof.of(config, context), context.partition_key, chosen
-        ).items():
-            yield materialised(tally, asset_key=names.verdicts(criterion))
+        pipeline, run_id = oloproof.of(names.config, context), context.partition_key
+        selected = [criterion for criterion in known if names.verdicts(criterion) in context.selected_asset_keys]
+        # A new run needs every criterion that it began with, also one that this code location has not loaded yet.
+        run = pipeline.runs.stored(run_id)
+        criteria = run.criteria if run and run.status != "completed" else selected
+        for criterion, tally in verdicts.judge_cases(pipeline, run_id, criteria).items():
+            if criterion in selected:
+                shown = metadata.verdicts(pipeline.store, run_id, criterion) | metadata.work(tally)
+                yield materialised(names.verdicts(criterion), tally, shown)
 
-    @dg.asset(key=names.key("label_sets"), kinds=KINDS)
-    def labels(context: Context, oloproof: Resource) -> Result:
-        """People's labels. They hold to a case's content, whichever run made it."""
-        return materialised(labelling.label_sets(oloproof.of(config, context)))
+    return judge
 
-    @dg.asset(key=names.key("judge_validations"), deps=[labels, *verdict_keys], partitions_def=names.runs, kinds=KINDS)
-    def standings(context: Context, oloproof: Resource) -> Result:
-        """Where each of the run's judges stands against the labels."""
-        return materialised(gating.assess_judges(oloproof.of(config, context), context.partition_key))
 
-    @dg.asset(key=names.key("metrics"), deps=[labels, *verdict_keys], partitions_def=names.runs, kinds=KINDS)
-    def metrics(context: Context, oloproof: Resource) -> Result:
-        """Each criterion's pass rate, with its confidence interval."""
-        tally, _ = gating.compute_metrics(oloproof.of(config, context), context.partition_key)
-        return materialised(tally)
+def _labels(names: Names) -> dg.AssetsDefinition:
+    @dg.asset(key=names.key("label_sets"))
+    def label_sets(context: Context, oloproof: Resource) -> dg.MaterializeResult[None]:
+        tally = labelling.label_sets(oloproof.of(names.config, context))
+        counts = {f"{criterion} labels": count for criterion, count in tally.computed.items()}
+        return materialised(names.key("label_sets"), tally, counts)
 
-    gate_key = names.key("gate_decisions")
-    checks = [dg.AssetCheckSpec(slug(rule.id), asset=gate_key) for rule in rules]
+    return label_sets
 
-    @dg.asset(key=gate_key, deps=[metrics, standings], check_specs=checks, partitions_def=names.runs, kinds=KINDS)
-    def gate(context: Context, oloproof: Resource) -> Iterator[Result]:
-        """The release decision. A blocked rule is a failed check; only a stopped run is a failed step."""
-        pipeline = oloproof.of(config, context)
-        tally, report = gating.decide_gate(pipeline, context.partition_key)
-        allowed = {decision.rule_id for decision in report.outcome.decisions if decision.action == "ALLOW"}
-        results = [dg.AssetCheckResult(check_name=slug(rule.id), passed=rule.id in allowed) for rule in rules]
-        yield materialised(tally, check_results=results)
 
-    return [frozen_cases, executed, recorded, judged, labels, standings, metrics, gate]
+def _release(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
+    standings, metrics, gate = map(names.key, ("judge_validations", "metrics", "gate_decisions"))
+    evidence = [names.key("label_sets"), *map(names.verdicts, loaded.project.evaluators)]
+    specs = [per_run(names, standings, evidence), per_run(names, metrics, evidence)]
+    specs.append(per_run(names, gate, [metrics, standings]))
+    checks = rule_checks(names, gate, loaded.policy.policy.run_rules)
+
+    @dg.multi_asset(name=names.of("decide"), specs=specs, check_specs=checks, can_subset=True)
+    def decide(context: Context, oloproof: Resource) -> Results:
+        """A blocked rule is a failed check; only a stopped run is a failed step."""
+        pipeline, run_id = oloproof.of(names.config, context), context.partition_key
+        store, selected = pipeline.store, context.selected_asset_keys
+        if standings in selected:
+            tally = gating.assess_judges(pipeline, run_id)
+            yield materialised(standings, tally, metadata.standings(store, run_id))
+        if metrics in selected:
+            tally, measured = gating.compute_metrics(pipeline, run_id)
+            yield materialised(metrics, tally, metadata.figures(measured))
+        if gate in selected or context.selected_asset_check_keys:
+            tally, report = gating.decide_gate(pipeline, run_id)
+            page = metadata.link(store, f"runs/{run_id}")
+            if gate in selected:
+                shown = metadata.gate(report.outcome, report.policy, report.evidence, report.notes)
+                yield materialised(gate, tally, shown | page)
+            yield from metadata.checks(context, gate, report.outcome, page)
+
+    return decide

@@ -1,5 +1,7 @@
 """One project's names in Dagster. Each begins with the project's, so that several can stand side by side."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,3 +33,15 @@ class Names:
 
     def verdicts(self, criterion: str) -> dg.AssetKey:
         return dg.AssetKey([self.prefix, "verdicts", slug(criterion)])
+
+    def judging(self, criteria: Iterable[str]) -> list[dg.AssetKey]:
+        """What a backfill of these criteria materialises. With none, what decides a run again."""
+        after = ("label_sets", "judge_validations", "metrics", "gate_decisions")
+        return [*map(self.verdicts, criteria), *map(self.key, after)]
+
+
+def check_names(rule_ids: Iterable[str]) -> dict[str, str]:
+    """Each rule's asset check. Hyphens become underscores, unless two rules would then share a name."""
+    plain = {rule_id: rule_id.replace("-", "_") for rule_id in rule_ids}
+    shared = Counter(plain.values())
+    return {rule_id: slug(name if shared[name] == 1 else rule_id) for rule_id, name in plain.items()}

@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from oloproof_pipeline.assets.evaluation import evaluation_assets
+from oloproof_pipeline.assets.metadata import WORKBENCH_FILE as WORKBENCH_FILE
 from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.resources.pipelines import Pipelines, oloproof, tags_of
 from oloproof_pipeline.stages.pipeline import Pipeline
@@ -14,23 +15,52 @@ from oloproof_pipeline.stages.pipeline import Pipeline
 
 def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
     """Everything that a deployment needs for one project. `project_dir` may also be its YAML file."""
-    with Pipeline(Path(project_dir)) as pipeline:
-        return _definitions(pipeline, oloproof)
+    # Imported here, since a command needs none of them.
+    from oloproof_pipeline.assets import lineage, new_run, schedule, sensors
+
+    with Pipeline(Path(project_dir)) as loaded:
+        names, suite = names_of(loaded), loaded.project.suite
+        assets = evaluation_assets(names, loaded)
+        jobs = [
+            _job(names, "evaluate", _keys(assets), "Every asset of one run, from its cases to its gate."),
+            _job(names, "decide_again", names.judging([]), "A past run's gate, on today's labels and policy."),
+            new_run.new_run_job(names, lambda: definitions.resolve_job_def(names.of("evaluate"))),
+        ]
+        watchers = [sensors.label_sensor(names, suite.watch)]
+        watchers += [sensors.media_sensor(names, suite.watch)] if suite.watch.enabled else []
+        schedules = []
+        if suite.schedule:
+            assets.append(schedule.comparison_asset(names, loaded))
+            jobs.append(_job(names, "regression", _keys(assets), "A run, and its comparison with the baseline."))
+            schedules.append(schedule.regression_schedule(names, loaded))
+            watchers += [schedule.stop_sensor(names, loaded)] if suite.schedule.webhook else []
+        definitions: dg.Definitions = dg.Definitions(
+            assets=lineage.described(names, loaded, assets),
+            jobs=jobs,
+            sensors=watchers,
+            schedules=schedules,
+            resources={"oloproof": oloproof},
+        )
+    return definitions
 
 
 def command_job(pipeline: Pipeline) -> tuple[dg.JobDefinition, str, dict[str, str]]:
     """The job that a command executes in its own process, the name of its partitions, and its tags."""
-    names = _names(pipeline)
-    job = _definitions(pipeline, Pipelines(pipeline)).resolve_job_def(names.of("evaluate"))
-    return job, names.runs.name, tags_of(pipeline.options)
+    names = names_of(pipeline)
+    assets = evaluation_assets(names, pipeline)
+    jobs = [_job(names, "evaluate", _keys(assets))]
+    definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(pipeline)})
+    return definitions.resolve_job_def(names.of("evaluate")), names.runs.name, tags_of(pipeline.options)
 
 
-def _names(pipeline: Pipeline) -> Any:
+def names_of(pipeline: Pipeline) -> Any:
     return Names(pipeline.project.suite.project, pipeline.config)
 
 
-def _definitions(pipeline: Pipeline, resource: object) -> dg.Definitions:
-    names = _names(pipeline)
-    assets = evaluation_assets(names, pipeline)
-    job = dg.define_asset_job(names.of("evaluate"), assets, executor_def=dg.in_process_executor)
-    return dg.Definitions(assets=assets, jobs=[job], resources={"oloproof": resource})
+def _keys(assets: list[dg.AssetsDefinition]) -> list[dg.AssetKey]:
+    return [key for asset in assets for key in asset.keys]
+
+
+def _job(names: Any, name: str, keys: list[dg.AssetKey], description: str | None = None) -> Any:
+    """In one process, which then holds the project's turn from a run's first step to its last."""
+    return dg.define_asset_job(names.of(name), keys, description=description, executor_def=dg.in_process_executor)

@@ -3,14 +3,14 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
 
 from oloproof_pipeline import definitions
-from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.stages.gating import GateReport
 from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.store import disk
@@ -25,6 +25,13 @@ nux:
 sensors:
   use_threads: true
   num_workers: 4
+run_queue:
+  max_concurrent_runs: 3
+  dequeue_interval_seconds: 1
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
 """
 # Capturing a step's output would take the terminal from the progress bars, and start two processes a step.
 _COMMAND_SETTINGS = {
@@ -36,7 +43,9 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def dagster_home(pipeline: Pipeline) -> Path:
     """A team's DAGSTER_HOME, or else a home inside the store, made on first use."""
     if theirs := os.environ.get("DAGSTER_HOME"):
-        return Path(theirs).expanduser().resolve()
+        if not (home := Path(theirs).expanduser().resolve()).is_dir():
+            raise ConfigError(f"DAGSTER_HOME names {home}, which is no folder. Create it, or unset the variable.")
+        return home
     home = pipeline.store.home / "dagster"
     if not (home / "ready").exists():
         pipeline.store.create()
@@ -63,16 +72,27 @@ def open_instance(pipeline: Pipeline) -> Iterator[dg.DagsterInstance]:
 
 def evaluate(pipeline: Pipeline) -> GateReport:
     """Materialise every asset for a new run. Raises the error that stopped it, if one did."""
+    return _materialise(pipeline, None, None)
+
+
+def backfill(pipeline: Pipeline, run_id: str, criteria: Sequence[str]) -> GateReport:
+    """Materialise some verdicts of a past run, and what rests on them."""
+    return _materialise(pipeline, run_id, definitions.names_of(pipeline).judging(criteria))
+
+
+def _materialise(pipeline: Pipeline, run_id: str | None, selection: list[dg.AssetKey] | None) -> GateReport:
     job, partitions, tags = definitions.command_job(pipeline)
     with pipeline.turn(), open_instance(pipeline) as instance:
         _fail_abandoned(instance, pipeline)
-        run_id = pipeline.run_id = new_run_id()
+        # Made in the turn, so that ids are in the order of the work.
+        run_id = pipeline.run_id = run_id or new_run_id()
         instance.add_dynamic_partitions(partitions, [run_id])
         try:
             job.execute_in_process(
                 run_config=_QUIET,
                 instance=instance,
                 partition_key=run_id,
+                asset_selection=selection,
                 run_id=str(uuid.uuid4()),
                 tags=tags | {COMMAND_TAG: str(pipeline.store.home)},
             )

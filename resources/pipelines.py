@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from oloproof_pipeline.stages.pipeline import Options, Pipeline, Progress
+from oloproof_pipeline.stages.redeciding import last_policy
+from oloproof_pipeline.store.store import RUN_ID
 
 TAG = "oloproof/"
 _TEXT_OPTIONS = ("policy", "trigger")
@@ -45,10 +47,17 @@ class Pipelines:
         self._open = {given.config: given} if given else {}
 
     def of(self, config: Path, context: dg.AssetExecutionContext) -> Pipeline:
-        """The project as its files stand now, not as they stood when the code location was loaded."""
+        """The project as its files stand now, not as they stood when the code location was loaded.
+
+        A run that has been decided before is held to the same policy, unless a tag names another.
+        """
         if config not in self._open:
             pipeline = Pipeline(config, options_of(context.run.tags), _Log(context))
             self._open[config] = self.stack.enter_context(pipeline)
+            if RUN_ID.fullmatch(run_id := context.run.tags.get("dagster/partition", "")):
+                pipeline.options = replace(
+                    pipeline.options, policy=pipeline.options.policy or last_policy(pipeline, run_id)
+                )
         self._open[config].attempt = context.run.run_id
         return self._open[config]
 

@@ -1,0 +1,43 @@
+"""What the UI shows of each asset before any run: its group, description, kinds and columns."""
+
+import dagster as dg
+import pyarrow as pa
+
+from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.store import tables
+
+from .names import Names
+
+_ASSETS = {
+    "cases": ("execution", tables.CASES, "The run's own copy of the dataset."),
+    "outputs": ("execution", tables.OUTPUTS, "What the system answered. Only a changed case is executed again."),
+    "media_records": ("execution", tables.MEDIA, "Every file that a case received or produced, by reference."),
+    "label_sets": ("evaluation", tables.LABELS, "People's labels. They hold to a content, whichever run made it."),
+    "judge_validations": ("release", tables.STANDINGS, "Where each judge stands against the labels."),
+    "metrics": ("release", tables.METRICS, "Each criterion's pass rate, with its confidence interval."),
+    "gate_decisions": ("release", tables.DECISIONS, "Whether the system may ship. Each rule is a check."),
+    "comparisons": ("release", tables.COMPARISONS, "A scheduled run against its baseline, case by case."),
+}
+_TYPES = {tables.TEXT: "text", tables.COUNT: "integer", tables.NUMBER: "number", tables.FLAG: "boolean"}
+
+
+def described(names: Names, loaded: Pipeline, assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
+    evaluators = {names.verdicts(criterion): evaluator for criterion, evaluator in loaded.project.evaluators.items()}
+
+    def describe(spec: dg.AssetSpec) -> dg.AssetSpec:
+        kinds = {"parquet"}
+        if evaluator := evaluators.get(spec.key):
+            trust = "It decides once labels agree with it." if evaluator.needs_validation else "It needs no labels."
+            group, table, text = "evaluation", tables.VERDICTS, f"The verdicts of a `{evaluator.type}`. {trust}"
+            kinds.add("judge" if evaluator.needs_validation else "check")
+        else:
+            group, table, text = _ASSETS[spec.key.path[-1]]
+        columns = [dg.TableColumn(name, _type(kind), meaning) for name, kind, meaning in table.columns]
+        facts = {"dagster/column_schema": dg.TableSchema(columns), "dagster/table_name": table.name}
+        return spec.replace_attributes(group_name=names.of(group), description=text, kinds=kinds, metadata=facts)
+
+    return [asset.map_asset_specs(describe) for asset in assets]
+
+
+def _type(kind: pa.DataType) -> str:
+    return _TYPES.get(kind) or str(kind).partition("[")[0].partition("<")[0]

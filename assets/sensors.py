@@ -1,0 +1,129 @@
+"""The media sensor and the label sensor. Their rules are in `stages`."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import dagster as dg
+
+from oloproof_pipeline.errors import OloproofError
+from oloproof_pipeline.media.places import without_secrets
+from oloproof_pipeline.stages import redeciding, watching
+from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.store.runs import new_run_id
+from oloproof_pipeline.suite.deployment import Watch
+
+from .names import Names
+
+if TYPE_CHECKING:
+    from resources.pipelines import TAG, tags_of
+else:
+    from ..resources.pipelines import TAG, tags_of
+
+T = TypeVar("T")
+
+# Dagster ends a tick at 60 s.
+PATIENCE_S = 40
+# A launched run holds the project's turn by then, unless its process was lost.
+LAUNCH_S = 120
+_ON = dg.DefaultSensorStatus.RUNNING
+
+
+class Looking(Generic[T]):
+    """A look at the project. One that outlasts its tick, as over a huge file, goes on, and a later tick collects it."""
+
+    def __init__(self, names: Names, look: Callable[[Pipeline, str | None], T]) -> None:
+        self._names, self._look = names, look
+        self._pending: tuple[str | None, Future[T]] | None = None
+
+    def result(self, cursor: str | None) -> T | dg.SkipReason:
+        if self._pending is None or self._pending[0] != cursor:
+            self._pending = cursor, Future()
+            threading.Thread(target=self._work, args=self._pending, daemon=True).start()
+        future = self._pending[1]
+        try:
+            error = future.exception(PATIENCE_S)
+        except TimeoutError:
+            return dg.SkipReason("Still looking.")
+        self._pending = None
+        return dg.SkipReason(without_secrets(str(error))) if isinstance(error, OloproofError) else future.result()
+
+    def _work(self, cursor: str | None, future: Future[T]) -> None:
+        try:
+            with Pipeline(self._names.config) as pipeline:
+                result = self._look(pipeline, cursor)
+            future.set_result(result)
+        except Exception as error:
+            future.set_exception(error)
+
+
+def media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
+    def look(pipeline: Pipeline, cursor: str | None) -> tuple[watching.Tick, Options]:
+        cap = pipeline.project.suite.watch.max_judge_calls
+        return watching.watch(pipeline, cursor), Options(trigger="sensor", max_judge_calls=cap)
+
+    looking = Looking(names, look)
+
+    @dg.sensor(
+        name=names.of("media"),
+        job_name=names.of("evaluate"),
+        minimum_interval_seconds=watch.interval_s,
+        default_status=_ON,
+    )
+    def media(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        """Starts one run when a recorded file, the dataset, an evaluator or the system's code has changed."""
+        if is_launching(context.instance, names, "evaluate", "regression"):
+            return dg.SkipReason(watching.AT_WORK)
+        if isinstance(found := looking.result(context.cursor), dg.SkipReason):
+            return found
+        tick, options = found
+        if tick.changed is None:
+            return dg.SensorResult(skip_reason=tick.message, cursor=tick.cursor)
+        run_id = new_run_id()
+        kinds = ", ".join(f"{kind}: {count}" for kind, count in tick.changed.kinds.items())
+        tags = tags_of(options) | {f"{TAG}changed": tick.changed.text, f"{TAG}changes": kinds}
+        return dg.SensorResult(
+            [dg.RunRequest(partition_key=run_id, tags=tags)],
+            cursor=tick.cursor,
+            dynamic_partitions_requests=[names.runs.build_add_request([run_id])],
+        )
+
+    return media
+
+
+def label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
+    looking = Looking(names, redeciding.watch_labels)
+
+    @dg.sensor(
+        name=names.of("labels"),
+        job_name=names.of("decide_again"),
+        minimum_interval_seconds=min(watch.interval_s, Watch().interval_s),
+        default_status=_ON,
+    )
+    def labels(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        """Decides again the runs that new labels or a validation bear on. Earlier decisions stay on record."""
+        if isinstance(tick := looking.result(context.cursor), dg.SkipReason):
+            return tick
+        if not tick.run_ids:
+            return dg.SensorResult(skip_reason=tick.message, cursor=tick.cursor)
+        tags = tags_of(Options(trigger="labels"))
+        return dg.SensorResult(
+            [dg.RunRequest(f"{run_id} {tick.stamp}", partition_key=run_id, tags=tags) for run_id in tick.run_ids],
+            cursor=tick.cursor,
+            dynamic_partitions_requests=[names.runs.build_add_request(tick.run_ids)],
+        )
+
+    return labels
+
+
+def is_launching(instance: dg.DagsterInstance, names: Names, *jobs: str) -> bool:
+    """Whether a run of one of these jobs is queued or young. Later it holds the turn, which the store sees."""
+    status = dg.DagsterRunStatus
+    records = instance.get_run_records(dg.RunsFilter(statuses=[status.QUEUED, status.STARTING, status.STARTED]))
+    return any(
+        record.dagster_run.status == status.QUEUED or time.time() - record.update_timestamp.timestamp() < LAUNCH_S
+        for record in records
+        if record.dagster_run.job_name in map(names.of, jobs)
+    )
