@@ -59,3 +59,17 @@ class DamagedMedia(OloproofError):
 
 class TransientError(OloproofError):
     """Raise this from a system to have the call retried."""
+
+
+def described(error: BaseException) -> str:
+    """Any error, as a message."""
+    if isinstance(error, OloproofError):
+        return str(error)
+    # Only Dagster uses SQLite, whose errors SQLAlchemy wraps in the statement that met them.
+    cause = getattr(error, "orig", error)
+    if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
+        return (
+            f"Dagster cannot write its own database ({cause}). "
+            "Is there no space left on the device that holds it? What was stored before is intact."
+        )
+    return f"{type(error).__name__}: {error}"

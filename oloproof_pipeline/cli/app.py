@@ -9,7 +9,7 @@ from importlib import import_module
 import typer
 
 from oloproof_pipeline.cli.console import complain
-from oloproof_pipeline.errors import OloproofError, RunStopped
+from oloproof_pipeline.errors import OloproofError, RunStopped, described
 
 # Each command's module holds a function of its name, or for a group a Typer app. Only the one in use is imported.
 COMMANDS = {
@@ -68,7 +68,7 @@ def invoke(arguments: Sequence[str]) -> int:
     except Exception as error:
         if os.environ.get("OLOPROOF_DEBUG"):
             traceback.print_exc(file=sys.stderr)
-        complain(f"Error: {type(error).__name__}: {error}\nSet OLOPROOF_DEBUG=1 to see where it arose.")
+        complain(f"Error: {described(error)}\nSet OLOPROOF_DEBUG=1 to see where it arose.")
     return RunStopped.exit_code
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.errors import ConfigError, RunStopped, described
 from oloproof_pipeline.stages.project import PolicyFile, Project
 from oloproof_pipeline.store import catalog
 from oloproof_pipeline.store.file_index import FileIndex
@@ -181,6 +181,4 @@ class Pipeline:
 
 
 def stop_reason(error: BaseException) -> str:
-    if isinstance(error, OloproofError):
-        return str(error)
-    return f"{type(error).__name__}: {error}" if isinstance(error, Exception) else "It was interrupted."
+    return described(error) if isinstance(error, Exception) else "It was interrupted."
