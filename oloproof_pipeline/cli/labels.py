@@ -1,6 +1,7 @@
 """oloproof labels"""
 
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +9,13 @@ import typer
 
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, RunName, opened
+from oloproof_pipeline.cli.push import Address, Authority
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.labels.consensus import MEASUREMENT
-from oloproof_pipeline.stages import label_sheets, labelling
+from oloproof_pipeline.labels.consensus import MEASUREMENT, consensus
+from oloproof_pipeline.stages import label_exchange, label_sheets, labelling
+from oloproof_pipeline.store.tables import LABELS
+from oloproof_pipeline.workspace.client import Workspace
 
 labels = typer.Typer(help="Draw cases for people to label, and record their labels.", no_args_is_help=True)
 
@@ -67,11 +71,45 @@ def import_(
     known = f"; {total - imported.new:,} were already on record" if imported.new < total else ""
     say(f"Recorded {quantity(total, 'label')}: {passes:,} pass, {total - passes:,} fail{known}.")
     measuring = {label.drawn["criterion"] for label in imported.labels if label.drawn["purpose"] == MEASUREMENT}
-    for criterion in sorted(measuring):
-        say(
-            one_line(
-                f"If its judge is not yet validated: `oloproof evaluators validate {shlex.quote(criterion)} --by NAME`."
-            )
-        )
+    _offer_validation(measuring)
     if not measuring:
         say("These cases were not drawn at random, so their labels measure no judge.")
+
+
+@labels.command()
+def pull(
+    address: Address = None, ca: Authority = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False
+) -> None:
+    """Record the labels that people gave in a workspace, with who gave each."""
+    workspace = Workspace(address, ca)
+    with opened(config) as pipeline:
+        if not pipeline.store.exists:
+            raise ConfigError(f"{pipeline.root} holds no run. Pull where the labelled run was pushed from.")
+        answer = workspace.labels()
+        pulled = label_exchange.bring_home(pipeline.store, answer["samples"], answer["labels"])
+        current = pipeline.store.rows(LABELS)
+    people = Counter(label["labelled_by"] for label in pulled.new if label["passed"] is not None)
+    undone, criteria = len(pulled.new) - people.total(), {label["criterion"] for label in pulled.new}
+    disputed = {name: sum(said.passed is None for said in consensus(current, name).values()) for name in criteria}
+    if as_json:
+        say_json({"new": people, "taken_back": undone, "disputed": disputed, "not_here": len(pulled.foreign)})
+        return
+    who = ", ".join(f"{count:,} from {name}" for name, count in sorted(people.items()))
+    say(one_line(f"Recorded {quantity(people.total(), 'new label')}{': ' if who else ''}{who}."))
+    if undone:
+        say(f"Taken back in the workspace: {undone:,}.")
+    for criterion, count in sorted(disputed.items()):
+        if count:
+            say(one_line(f"{criterion}: reviewers disagree on {quantity(count, 'case')}, which is not agreement."))
+    if pulled.foreign:
+        say(
+            f"Left {quantity(len(pulled.foreign), 'label')} of runs that were not pushed from this store, "
+            f"such as {pulled.foreign[0]['run_id']}. Pull them where those runs are."
+        )
+    _offer_validation(criteria)
+
+
+def _offer_validation(criteria: set[str]) -> None:
+    for criterion in sorted(criteria):
+        command = f"oloproof evaluators validate {shlex.quote(criterion)} --by NAME"
+        say(one_line(f"If its judge is not yet validated: `{command}`."))

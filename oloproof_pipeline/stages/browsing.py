@@ -84,7 +84,7 @@ def ranked_pairs(comparison: Comparison, criterion: str | None) -> dict[str, lis
 
 
 def select_cases(store: Store, run: Run, criterion: str | None, status: str | None, scope: str | None) -> Sequence[int]:
-    """With no criterion, a case passes if it neither fails nor is missing under any, and has any other status of one."""
+    """With no criterion, a status of any one is enough; but a case that fails or is missing does not pass."""
     chosen: Sequence[int] = range(run.cases if store.files(OUTPUTS, run.run_id) else 0)
     if status:
         chosen = positions_with(store, run.run_id, criterion, [status])

@@ -4,6 +4,10 @@ from typing import Literal
 
 from oloproof_pipeline.suite.block import Block
 
+Category = Literal["artifacts", "content"]
+
 
 class Egress(Block):
-    withhold: tuple[Literal["artifacts", "content"], ...] = ()
+    """`artifacts` is where each file is kept; `content` is what went into a case, came out, and was said of it."""
+
+    withhold: tuple[Category, ...] = ()

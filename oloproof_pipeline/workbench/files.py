@@ -21,7 +21,7 @@ BLOCK_BYTES = 2**20
 WAVEFORM_BARS = 96
 
 # Opened by itself, a file is a document that can run nothing.
-_INERT = {"Content-Security-Policy": "default-src 'none'; media-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'"}  # fmt: skip
+_INERT = {"Content-Security-Policy": "default-src 'none'; media-src 'self'; style-src 'unsafe-inline'"}
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
 # A gallery asks for a page of previews at once, and each may hold a large picture in memory.
 _decoding = threading.Semaphore(2)
@@ -96,10 +96,14 @@ def look_at(file: Verified) -> Look:
         return Look(kind, found.mime_type, file.item.size_bytes, not previews.browsers_show(opened))
 
 
+def original(file: Verified, asked_range: str | None = None) -> Response:
+    return _ranged(file.read, file.item.size_bytes, look_at(file).mime_type, asked_range)
+
+
 def playable(file: Verified, asked_range: str | None) -> Response:
     """The file itself, or a preview if browsers lack its format."""
-    if not (look := look_at(file)).converted:
-        return _ranged(file.read, look.size_bytes, look.mime_type, asked_range)
+    if not look_at(file).converted:
+        return original(file, asked_range)
     data, mime_type = _preview(file)
     return _ranged(lambda start, stop: iter([data[start:stop]]), len(data), mime_type, asked_range)
 

@@ -40,7 +40,8 @@ def named_judge(visit: Visit[Site]) -> Row:
 
 def _judges(visit: Visit[Site]) -> list[Row]:
     """Newest first."""
-    return [row for row in reversed(visit.store.rows(EVALUATORS)) if row["needs_validation"]]
+    judges = (row for row in visit.store.rows(EVALUATORS) if row["needs_validation"])
+    return sorted(judges, key=lambda row: row["created_at"], reverse=True)
 
 
 def _records(visit: Visit[Site], evaluators: list[Row]) -> list[JudgeRecord]:

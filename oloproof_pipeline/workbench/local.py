@@ -10,6 +10,7 @@ from oloproof_pipeline.errors import ConfigError, OloproofError
 from oloproof_pipeline.reports import words
 from oloproof_pipeline.stages import gating, validation
 from oloproof_pipeline.stages.browsing import stored_gate
+from oloproof_pipeline.stages.figures import metric_row, rule_row
 from oloproof_pipeline.stages.freshness import changes_since
 from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.stages.reviewing import reviewer_name
@@ -93,5 +94,6 @@ def _pipeline_of(visit: Visit[ProjectSite], run: Run) -> Pipeline:
 
 
 def _gist(report: gating.GateReport) -> object:
-    rules = [(d.rule_id, d.state, d.metric, d.floor, d.ceiling, d.max_failures) for d in report.outcome.decisions]
+    """What a gate says, without its advice."""
+    rules = [rule_row(d) | metric_row(d.metric, 0) | {"next_step": None} for d in report.outcome.decisions]
     return words.headline(report), report.evidence, rules

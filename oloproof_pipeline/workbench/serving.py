@@ -43,6 +43,11 @@ class Listener:
     cert: Path | None
     key: Path | None
 
+    @property
+    def is_unencrypted(self) -> bool:
+        """Whether browsers reach it in clear over a network."""
+        return self.origin.startswith("http:") and not is_loopback(urlsplit(self.origin).hostname or "")
+
     def serve(self, app: "ASGIApp") -> None:
         """Until Ctrl-C, which is how a server ends well."""
         import uvicorn

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from oloproof_pipeline.gate import wording
+from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.reports import words
 from oloproof_pipeline.stages.case_views import CaseView, fields_of
 from oloproof_pipeline.stages.sealing import seal_digest
@@ -64,6 +65,7 @@ TEMPLATES.filters.update(
     commands=with_commands,
     count="{:,}".format,
     fields=fields_of,
+    measured=lambda number: f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}",
     moment=moment,
     sealed=seal_digest,
     short_run=lambda run_id: run_id[-6:],
@@ -72,4 +74,5 @@ TEMPLATES.filters.update(
     size=size_text,
     state=state_text,
     tone=tone,
+    without_secrets=without_secrets,
 )

@@ -17,7 +17,7 @@ from oloproof_pipeline.workbench.site import Person, Site
 from oloproof_pipeline.workbench.templating import TEMPLATES
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Site, covariant=True)
+S = TypeVar("S", bound=Site)
 
 
 @dataclass(frozen=True)

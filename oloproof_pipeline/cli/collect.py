@@ -1,0 +1,40 @@
+"""oloproof collect"""
+
+from oloproof_pipeline.cli.console import complain, one_line, say
+from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config
+from oloproof_pipeline.cli.push import Address, Authority
+from oloproof_pipeline.cli.workbench import LOOPBACK, Cert, Host, Key, Port, Url
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.workbench.serving import listening
+from oloproof_pipeline.workspace.client import Workspace
+
+
+def collect(
+    address: Address = None,
+    host: Host = LOOPBACK,
+    port: Port = 8771,
+    url: Url = None,
+    cert: Cert = None,
+    key: Key = None,
+    ca: Authority = None,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Serve this project's media and withheld content to the browsers of people signed in to a workspace."""
+    from oloproof_pipeline.workspace.collector import collector_app
+
+    workspace, pipeline = Workspace(address, ca), Pipeline(config)
+    if not pipeline.store.exists:
+        raise ConfigError(f"{pipeline.root} holds no run to serve. Start one with `oloproof run`.")
+    # It listens before it registers: registering ends the tickets of a collector that is still at work.
+    with listening(host, port, url, cert, key) as listener:
+        granted = workspace.register_collector(listener.origin)
+        app = collector_app(pipeline.root, pipeline.store, granted["origin"], granted["key"], _log)
+        say(f"The collector is at {listener.origin} and serves the pages of {granted['origin']} (Ctrl-C stops it).")
+        if listener.is_unencrypted:
+            complain("Browsers will not fetch from it without HTTPS. Give --cert and --key.")
+        listener.serve(app)
+
+
+def _log(text: str) -> None:
+    say(one_line(text))

@@ -1,0 +1,115 @@
+// In a workspace: fetch each case's files and withheld content from the collector, and show only what has the
+// sha256 that was pushed.
+
+import { explain } from "./workbench.js";
+
+// A browser can hash only what it holds whole.
+const MAX_BYTES = { player: 512 * 2 ** 20, still: 32 * 2 ** 20 };
+// No type that can hold a script, as SVG can.
+const INERT = /^(image\/(png|jpeg|gif|webp|bmp|avif|tiff|heic)|(audio|video)\/[a-z0-9-]+)$/;
+const { collector, origin } = document.body.dataset;
+
+// `intact`: the file is as recorded and holds no media, which a reviewer can still judge.
+class NotShown extends Error {
+  constructor(reason, intact = false) {
+    super(reason);
+    this.intact = intact;
+  }
+}
+
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+async function sha256(bytes) {
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+async function ask(scope, path, signal) {
+  if (!window.isSecureContext) throw new NotShown("This page is not served over HTTPS, so the browser cannot check a sha256.");
+  if (!collector) throw new NotShown("No collector has been started for this workspace.");
+  if (location.origin !== origin) throw new NotShown(`The collector serves only pages opened at ${origin}.`);
+  const headers = { Authorization: `Bearer ${scope.dataset.ticket}` };
+  const reply = await fetch(collector + scope.dataset.case + path, { headers, signal, credentials: "omit" }).catch(() => null);
+  if (!reply) throw new NotShown(`The collector at ${collector} did not answer.`);
+  if (!reply.ok) throw new NotShown(await reply.text(), reply.status === 415);
+  return reply;
+}
+
+async function verifiedFile(scope, { file, digest, size, mode }) {
+  const large = new NotShown(mode === "still" ? "Too large for a preview. Open the case." : "Above 512 MiB, a file is too large to check in a browser.");
+  if (Number(size) > MAX_BYTES[mode]) throw large;
+  const stop = new AbortController();
+  const reply = await ask(scope, `/files/${file}`, stop.signal);
+  if (Number(reply.headers.get("Content-Length")) > MAX_BYTES[mode]) {
+    stop.abort();
+    throw large;
+  }
+  const bytes = await reply.arrayBuffer();
+  const type = reply.headers.get("Content-Type");
+  if (`sha256:${await sha256(bytes)}` !== digest || !INERT.test(type)) {
+    throw new NotShown("The bytes that arrived do not have the recorded sha256.");
+  }
+  return { type, url: URL.createObjectURL(new Blob([bytes], { type })) };
+}
+
+async function showFile(frame, { type, url }) {
+  const { kind, label, mode, at } = frame.dataset;
+  const tag = type.startsWith("image/") ? "img" : (kind || type).startsWith("video") ? "video" : "audio";
+  const element = make(tag, { ariaLabel: label, preload: "auto", playsInline: true });
+  if (tag === "img") element.alt = label;
+  else element.controls = mode === "player" || tag === "audio";
+  await new Promise((resolve, reject) => {
+    element.addEventListener(tag === "img" ? "load" : "loadedmetadata", resolve);
+    element.addEventListener("error", () => reject(new NotShown(`Its sha256 matches, but this browser cannot decode it (${type}). The project's own workbench makes a preview.`)));
+    element.src = url;
+  });
+  if (tag === "video" && mode === "still") element.currentTime = at ?? (Number.isFinite(element.duration) ? element.duration / 2 : 0);
+  frame.classList.toggle("sound", tag === "audio");
+  frame.replaceChildren(element);
+}
+
+async function verifiedContent(scope) {
+  const envelopes = await (await ask(scope, "/content")).json();
+  const digests = await Promise.all(envelopes.map((text) => sha256(new TextEncoder().encode(text))));
+  return new Map(digests.map((digest, index) => [digest, envelopes[index]]));
+}
+
+function showContent(slot, envelopes) {
+  const envelope = envelopes.get(slot.dataset.sealed);
+  if (!envelope) throw new NotShown("What arrived does not have the sha256 that was pushed. If the run was judged again, push it again.");
+  const [, fields] = JSON.parse(envelope);
+  const listed = fields.flatMap(([name, text]) => [...(name ? [make("dt", { textContent: name })] : []), make("dd", { textContent: text })]);
+  slot.replaceChildren(...(slot.matches("dl") ? listed : [fields[0][1]]));
+  slot.classList.remove("withheld");
+}
+
+const reasonOf = (error) => (error instanceof NotShown ? error.message : "The transfer from the collector broke off.");
+
+async function fill(scope) {
+  const fetched = new Map();
+  const once = (key, work) => fetched.get(key) ?? fetched.set(key, work()).get(key);
+  const frames = Array.from(scope.querySelectorAll("[data-file]"), async (frame) => {
+    try {
+      await showFile(frame, await once(frame.dataset.file, () => verifiedFile(scope, frame.dataset)));
+      return true;
+    } catch (error) {
+      explain(frame, reasonOf(error));
+      return Boolean(error.intact);
+    }
+  });
+  const slots = Array.from(scope.querySelectorAll("[data-sealed]"), async (slot) => {
+    try {
+      showContent(slot, await once("content", () => verifiedContent(scope)));
+      return true;
+    } catch (error) {
+      (slot.querySelector("dd") ?? slot).textContent = `Withheld. ${reasonOf(error)}`;
+      return false;
+    }
+  });
+  const seen = (await Promise.all([...frames, ...slots])).every(Boolean);
+  // Nobody labels what they could not see.
+  if (scope.matches("[data-review]")) document.querySelectorAll("button.choice").forEach((button) => (button.disabled = !seen));
+  scope.dataset.filled = seen;
+}
+
+document.querySelectorAll("[data-case]").forEach(fill);

@@ -1,0 +1,41 @@
+"""A ticket lets one signed-in person fetch one case from the collector, for a short time."""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from itsdangerous import BadData, URLSafeTimedSerializer
+
+LIFETIME_S = 120
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A `blind` one is for the review queue, and opens nothing that an evaluator said."""
+
+    person: str
+    run_id: str
+    position: int
+    blind: bool
+
+
+class BadTicket(Exception):
+    pass
+
+
+def sign(key: str, ticket: Ticket) -> str:
+    return _serializer(key).dumps(asdict(ticket))
+
+
+def read(key: str, text: str) -> Ticket:
+    try:
+        fields, signed_at = _serializer(key).loads(text, return_timestamp=True)
+    except BadData as error:
+        raise BadTicket("The ticket is absent, or was not signed for this collector. Reload the page.") from error
+    # `max_age` would refuse every ticket from a workspace whose clock is a second ahead.
+    if abs((datetime.now(UTC) - signed_at).total_seconds()) > LIFETIME_S:
+        raise BadTicket("The ticket has expired. Reload the page; if that fails, the two servers' clocks differ.")
+    return Ticket(**fields)
+
+
+def _serializer(key: str) -> URLSafeTimedSerializer:
+    return URLSafeTimedSerializer(key, salt="oloproof ticket", signer_kwargs={"digest_method": "sha256"})
