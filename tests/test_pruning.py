@@ -13,6 +13,8 @@ import pytest
 from oloproof_pipeline import launch
 from oloproof_pipeline.stages import pruning
 from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.stages.regression import last_allowed
+from oloproof_pipeline.store.runs import new_run_id
 from oloproof_pipeline.store.tables import PROJECT_TABLES, RUN_TABLES
 from tests.support.model_server import ModelServer
 from tests.support.projects import Catalogue
@@ -174,6 +176,20 @@ def test_baselines_and_each_configurations_latest_run_stay(project):
         project.runs[2]: "it is the last allowed run of oloproof.yaml",
         other: "the next run of other.yaml reuses its work",
     }
+
+
+def test_a_regression_does_not_become_the_schedules_baseline(project):
+    project.write("compare.yaml", {"rules": [{"id": "better", "metric": "fits", "kind": "superiority"}]})
+    assert project.cli("compare", "latest", "latest~1", "--policy", "compare.yaml").code == 3
+    sensed = [project.evaluate(trigger="sensor").run_id for _ in range(2)]
+
+    def baseline():
+        with Pipeline(project.root) as pipeline:
+            return last_allowed(pipeline, replace(pipeline.runs.find("latest"), run_id=new_run_id())).run_id
+
+    assert baseline() == project.runs[1]
+    assert sorted(project.cli(*PRUNE).json["runs"]) == [project.runs[0], sensed[0]]
+    assert baseline() == project.runs[1]
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ from PIL import Image
 from oloproof_pipeline import examples
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer
 from oloproof_pipeline.media import files, places, remote
-from oloproof_pipeline.stages.freshness import changes_since
 from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.stages.watching import watch
 from tests.support import media_servers
 from tests.support.projects import Catalogue
 
@@ -87,14 +87,23 @@ def test_unchanged_objects_are_recorded_by_reference_and_not_downloaded_again(pr
 
 def test_a_changed_object_blocks_the_gate_and_alone_is_fetched_and_judged(project, server, judge):
     server.put("c1.png", picture(99))
-    with Pipeline(project.root) as watching:
-        changes = changes_since(watching, watching.runs.ids()[0])
-    assert {file.uri for file in changes.changed} == {server.uri("c1.png")}
     gate = project.cli("gate", "latest")
     assert gate.code == 5 and "c1.png is not the recorded content" in gate.out
     assert server.downloads == ["c1.png"]
     assert project.evaluate().report.outcome.action == "ALLOW"
     assert (set(server.downloads), judge.calls) == ({"c1.png"}, 4)
+
+
+def test_the_sensor_asks_for_a_run_only_when_an_object_changed(project, server):
+    project.configure(watch={"settle_s": 0})
+
+    def two_ticks():
+        with Pipeline(project.root) as pipeline:
+            return watch(pipeline, watch(pipeline, None).cursor).changed
+
+    assert (two_ticks(), server.downloads) == (None, [])
+    server.put("c1.png", picture(99))
+    assert (two_ticks().names, server.downloads) == ([server.uri("c1.png")], ["c1.png"])
 
 
 def test_an_object_that_is_gone_makes_its_case_missing(project, server):

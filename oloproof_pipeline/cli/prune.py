@@ -71,7 +71,7 @@ def _forget_in_dagster(pipeline: Pipeline, dropped: list[Run]) -> None:
         for config in {run.config for run in dropped}:
             # A file that is gone no longer defines any partitions.
             with suppress(ConfigError), pipeline.beside(config) as own:
-                partitions = definitions.command_job(own)[1]
+                partitions = definitions.names_of(own).runs.name
                 for run_id in run_ids.intersection(instance.get_dynamic_partitions(partitions)):
                     instance.delete_dynamic_partition(partitions, run_id)
 

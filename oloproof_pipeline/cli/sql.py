@@ -5,11 +5,10 @@ import io
 import json
 import math
 import sys
-from collections.abc import Iterator, Sequence
 from datetime import date, time
 from decimal import Decimal
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -17,17 +16,11 @@ from oloproof_pipeline.cli.console import complain, say, say_table
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config, opened
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.sheets import inert
+from oloproof_pipeline.store.catalog import Rows, answer
 from oloproof_pipeline.values import shortened, to_json
-
-if TYPE_CHECKING:
-    import duckdb
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_CHARACTERS = 200
-# CREATE and SET last as long as the connection, and a PIVOT is a MULTI that begins with a CREATE.
-_HARMLESS = ("SELECT", "EXPLAIN", "CREATE", "SET", "MULTI")
-
-Rows = Iterator[Sequence[Any]]
 
 
 def sql(
@@ -37,31 +30,10 @@ def sql(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV that a spreadsheet will not run.")] = False,
 ) -> None:
     """Query the stored tables."""
-    import duckdb
-
     if as_json and as_csv:
         raise ConfigError("Give --json or --csv, not both.")
-    with opened(config) as pipeline, pipeline.connect() as connection:
-        try:
-            _refuse_writes(connection, query)
-            connection.execute("SET enable_progress_bar = false").execute(query)
-            names = [column[0] for column in connection.description or ()]
-            rows = (row for batch in iter(lambda: connection.fetchmany(2048), []) for row in batch)
-            (_say_json if as_json else _say_csv if as_csv else _say_rows)(names, rows)
-        except duckdb.Error as error:
-            raise ConfigError(str(error)) from error
-
-
-def _refuse_writes(connection: "duckdb.DuckDBPyConnection", query: str) -> None:
-    statements = connection.extract_statements(query)
-    if not statements:
-        raise ConfigError("The query is empty. Try `SHOW TABLES`.")
-    for statement in statements:
-        if statement.type.name not in _HARMLESS:
-            raise ConfigError(
-                f"`oloproof sql` only reads, so it runs no {statement.type.name}. "
-                "To save a result, redirect --csv or --json; to drop old runs, use `oloproof prune`."
-            )
+    with opened(config) as pipeline, pipeline.connect() as connection, answer(connection, query) as (names, rows):
+        (_say_json if as_json else _say_csv if as_csv else _say_rows)(names, rows)
 
 
 def _say_rows(names: list[str], rows: Rows) -> None:

@@ -76,7 +76,7 @@ def _failure(kind: str, message: str) -> str:
         from oloproof_pipeline.reports import page
 
         return page.render_failure(message)
-    return (junit if kind == "junit" else markdown).render_failure(message)
+    return junit.render_failure(message) if kind == "junit" else markdown.render_failure(message)
 
 
 def _is_shared(path: Path) -> bool:

@@ -6,18 +6,19 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.stages.freshness import recorded_files
 from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.stages.regression import last_allowed
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.cache import Cache, Entry
-from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.runs import Run, new_run_id
 from oloproof_pipeline.store.store import RUN_ID, Store
-from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS, LABELS, OUTPUTS, RUN_TABLES, SAMPLES, VERDICTS
+from oloproof_pipeline.store.tables import COMPARISONS, LABELS, OUTPUTS, RUN_TABLES, SAMPLES, VERDICTS
 from oloproof_pipeline.suite.yaml_file import read_yaml
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.values import lookup
@@ -53,7 +54,7 @@ def plan_pruning(pipeline: Pipeline, keep: int | None, older_than: timedelta | N
         for run in (runs[keep or 1 :] if limited else ())
         if older_than is None or now - run.started_at > older_than
     }
-    protected = {run_id: why for run_id, why in _protections(pipeline, runs).items() if run_id in old}
+    protected = _protections(pipeline, runs, old)
     dropped = [run for run in runs if run.run_id in old and run.run_id not in protected]
     kept = [run for run in runs if run.run_id not in old or run.run_id in protected]
     # With no run to measure by, every row is young.
@@ -73,7 +74,8 @@ def prune(pipeline: Pipeline, shown: Plan, forget: Callable[[list[Run]], None]) 
     with pipeline.turn():
         with pipeline.runs.exclusive("labels"):
             runs = list(pipeline.runs.newest_first())
-            going = {run.run_id for run in shown.dropped} - _protections(pipeline, runs).keys()
+            going = {run.run_id for run in shown.dropped}
+            going -= _protections(pipeline, runs, going).keys()
             dropped, kept = [r for r in runs if r.run_id in going], [r for r in runs if r.run_id not in going]
             leftovers = [path for path in _leftovers(pipeline, runs) if path in shown.leftovers]
             forget(dropped)
@@ -87,7 +89,8 @@ def prune(pipeline: Pipeline, shown: Plan, forget: Callable[[list[Run]], None]) 
     return Plan(dropped, kept, shown.protected, shown.since, rows, leftovers, reach.unused_outputs())
 
 
-def _protections(pipeline: Pipeline, runs: list[Run]) -> dict[str, str]:
+def _protections(pipeline: Pipeline, runs: list[Run], old: set[str]) -> dict[str, str]:
+    """Why each of the `old` runs that must stay does."""
     store, reasons = pipeline.store, dict[str, str]()
     for table, why in ((LABELS, "it was labelled"), (SAMPLES, "a sample was drawn from it")):
         for row in store.scan(table, columns=("run_id",)):
@@ -101,23 +104,24 @@ def _protections(pipeline: Pipeline, runs: list[Run]) -> dict[str, str]:
             reasons.setdefault(run.run_id, f"the next run of {config} reuses its work")
             if run.status == "completed":
                 break
-        for run_id in _last_allowed(store, own):
-            reasons.setdefault(run_id, f"it is the last allowed run of {config}")
-    return reasons
+        with pipeline.beside(config) as beside:
+            if baseline := last_allowed(beside, replace(own[0], run_id=new_run_id())):
+                reasons.setdefault(baseline.run_id, f"it is the last allowed run of {config}")
+        for run_id in _ancestors(store, own, old - reasons.keys()):
+            reasons.setdefault(run_id, "it decides whether a sensor's later run may be a baseline")
+    return {run_id: why for run_id, why in reasons.items() if run_id in old}
 
 
-def _last_allowed(store: Store, runs: list[Run]) -> Iterator[str]:
-    """The last run that its gate let through, and so on back to one that had no warning and no blocked comparison."""
-    seen = set()
-    for run in runs:
-        actions = store.columns(DECISIONS, run.run_id, ("release_action",))[0]
-        if run.status == "completed" and "BLOCK" not in actions:
-            regressed = "BLOCK" in store.columns(COMPARISONS, run.run_id, ("release_action",))[0]
-            if (kind := (frozenset(actions), regressed)) not in seen:
-                seen.add(kind)
+def _ancestors(store: Store, runs: list[Run], going: set[str]) -> Iterator[str]:
+    """The run before each kept sensor run at which `last_allowed` stops: without it, a regression could be accepted."""
+    wanted = False
+    for run in (run for run in runs if run.status == "completed"):
+        if run.trigger != "sensor" or "BLOCK" in store.columns(COMPARISONS, run.run_id, ("release_action",))[0]:
+            if wanted:
                 yield run.run_id
-            if "ALLOW" in actions and not regressed:
-                return
+            wanted = False
+        elif run.run_id not in going:
+            wanted = True
 
 
 def _baselines(pipeline: Pipeline, configs: set[str]) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,11 @@
 """The tables as DuckDB views."""
 
 import glob
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import LABELS, TABLES
@@ -12,6 +15,10 @@ if TYPE_CHECKING:
     import duckdb
 
 CATALOG = "catalog.duckdb"
+# CREATE and SET last as long as the connection, and a PIVOT is a MULTI that begins with a CREATE.
+_HARMLESS = ("SELECT", "EXPLAIN", "CREATE", "SET", "MULTI")
+
+Rows = Iterator[Sequence[Any]]
 
 
 def connect(store: Store, database: str = ":memory:") -> "duckdb.DuckDBPyConnection":
@@ -23,6 +30,27 @@ def connect(store: Store, database: str = ":memory:") -> "duckdb.DuckDBPyConnect
     for statement in _views(store, movable=database != ":memory:"):
         connection.execute(statement)
     return connection
+
+
+@contextmanager
+def answer(connection: "duckdb.DuckDBPyConnection", query: str) -> Iterator[tuple[list[str], Rows]]:
+    """The column names and rows of a user's query. Its errors, which may come with any row, are ConfigErrors."""
+    import duckdb
+
+    try:
+        kinds = [statement.type.name for statement in connection.extract_statements(query)]
+        if not kinds:
+            raise ConfigError("The query is empty. Try `SHOW TABLES`.")
+        if writes := [kind for kind in kinds if kind not in _HARMLESS]:
+            raise ConfigError(
+                f"`oloproof sql` only reads, so it runs no {writes[0]}. "
+                "To save a result, redirect --csv or --json; to drop old runs, use `oloproof prune`."
+            )
+        connection.execute("SET enable_progress_bar = false").execute(query)
+        names = [column[0] for column in connection.description or ()]
+        yield names, (row for batch in iter(lambda: connection.fetchmany(2048), []) for row in batch)
+    except duckdb.Error as error:
+        raise ConfigError(str(error)) from error
 
 
 def publish(store: Store) -> None:
