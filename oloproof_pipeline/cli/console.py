@@ -43,5 +43,5 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Columns that never wrap, so that a figure can be found with grep."""
     lines = [header, *([one_line(cell) for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    for line in (lines[0], ["─" * width for width in widths], *lines[1:]):
+    for line in (lines[0], ["-" * width for width in widths], *lines[1:]):
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), states=True)
