@@ -9,7 +9,7 @@ from oloproof_pipeline.stages.standing import Ledger
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS
 from oloproof_pipeline.workbench.site import Site
-from oloproof_pipeline.workbench.visit import Visit
+from oloproof_pipeline.workbench.visit import S, Visit
 
 CASES_A_PAGE = 10
 
@@ -29,7 +29,7 @@ def judge_page(visit: Visit[Site]) -> Response:
     )
 
 
-def named_judge(visit: Visit[Site]) -> Row:
+def named_judge(visit: Visit[S]) -> Row:
     """By the first 12 digits of its version, or more."""
     digits = visit.request.path_params["version"]
     found = [row for row in _judges(visit) if row["evaluator_version"].startswith(f"sha256:{digits}")]
@@ -38,7 +38,7 @@ def named_judge(visit: Visit[Site]) -> Row:
     return found[0]
 
 
-def _judges(visit: Visit[Site]) -> list[Row]:
+def _judges(visit: Visit[S]) -> list[Row]:
     """Newest first."""
     judges = (row for row in visit.store.rows(EVALUATORS) if row["needs_validation"])
     return sorted(judges, key=lambda row: row["created_at"], reverse=True)
