@@ -112,7 +112,7 @@ def label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
         return dg.SensorResult(
             [dg.RunRequest(f"{run_id} {tick.stamp}", partition_key=run_id, tags=tags) for run_id in tick.run_ids],
             cursor=tick.cursor,
-            dynamic_partitions_requests=[names.runs.build_add_request(tick.run_ids)],
+            dynamic_partitions_requests=[names.runs.build_add_request(list(tick.run_ids))],
         )
 
     return labels

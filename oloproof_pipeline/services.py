@@ -19,14 +19,22 @@ GRACE_S = 20
 class Service:
     """A Python module in a process group of its own, so that one signal reaches its code servers and runs too."""
 
-    def __init__(self, name: str, arguments: Sequence[object], folder: Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        arguments: Sequence[object],
+        folder: Path,
+        environment: Mapping[str, str],
+        *,
+        quiet: bool = False,
+    ) -> None:
         self.name = name
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", *map(str, arguments)],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=sys.stderr,
+            stdout=subprocess.DEVNULL if quiet else sys.stderr,
             start_new_session=True,
         )
 

@@ -40,7 +40,7 @@ def serve(pipeline: Pipeline, port: int, workbench_port: int, say: Say) -> NoRet
         arguments = ("dagster", "dev", "--host", HOST, "--port", port, "--log-level", "warning")
         services.append(Service("Dagster", arguments, *place))
         arguments = ("oloproof_pipeline", "workbench", "--config", pipeline.config, "--port", workbench_port)
-        services.append(Service("The workbench", arguments, *place))
+        services.append(Service("The workbench", arguments, *place, quiet=True))
         while not _ask(dagster, "{ version }"):
             _wait(services)
         say(f"Dagster:   {dagster}\nWorkbench: {workbench}\nCtrl-C stops both.")

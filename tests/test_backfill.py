@@ -1,0 +1,62 @@
+"""`oloproof backfill`."""
+
+import pytest
+
+from tests.support.deployed import Thumbnails
+
+
+@pytest.fixture
+def project(tmp_path, judge):
+    return Thumbnails(tmp_path / "project", judge.url)
+
+
+def test_a_judge_added_after_three_runs_is_applied_without_the_system(catalogue, judge):
+    evaluators = catalogue.suite["evaluators"]
+    catalogue.configure(evaluators=evaluators[:2])
+    run_ids = [catalogue.evaluate().run_id for _ in range(3)]
+    catalogue.configure(evaluators=evaluators)
+    catalogue.write("app.py", "raise SystemExit('never imported')")
+
+    plan = catalogue.cli("backfill", "--criterion", "caption_ok", "--dry-run")
+    assert plan.out.endswith("Would give 6 new verdicts over 3 runs, with 6 judge calls. Nothing was judged.\n")
+    capped = catalogue.cli("backfill", "--criterion", "caption_ok", "--max-judge-calls", 5)
+    assert (capped.code, judge.calls) == (5, 0)
+
+    done = catalogue.cli("backfill", "--criterion", "caption_ok", "--json")
+    work = [(run["run_id"], run["computed"], run["release_action"]) for run in done.json["runs"]]
+    assert (done.code, work) == (0, list(zip(run_ids, (6, 0, 0), ["ALLOW"] * 3, strict=True)))
+    assert catalogue.sql("SELECT observed FROM metrics WHERE metric = 'caption_ok'") == [(6,)] * 3
+    assert (len(catalogue.executed), judge.calls) == (6, 6)
+    assert "Nothing to do" in catalogue.cli("backfill", "--criterion", "caption_ok").out
+
+
+def test_a_changed_file_stops_its_own_run_and_a_gone_one_is_missing(project):
+    changed = project.evaluate().run_id
+    project.replace("c1", seed=99)
+    whole = project.evaluate().run_id
+    (project.root / "thumbs/c2.png").unlink()
+    project.edit("oloproof.yaml", "max_width: 128", "max_width: 100")
+    assert f"{changed}: would stop" in project.cli("backfill", "--criterion", "fits", "--dry-run").out
+
+    result = project.cli("backfill", "--criterion", "fits", "--runs", "latest", "latest~1")
+    first, second, total = result.out.splitlines()
+    assert first.startswith(f"{changed}: stopped: thumbs/c1.png is not the recorded content")
+    assert (result.code, second) == (5, f"{whole}: 5 new, 0 reused · Gate: BLOCK")
+    assert total.startswith("Backfilled 1 run; 1 stopped")
+    assert project.verdicts("fits") == dict.fromkeys(project.ids, "fail") | {"c2": "missing"}
+    kept = "SELECT count(DISTINCT evaluator_version) FROM verdicts_history WHERE criterion = 'fits' GROUP BY run_id"
+    assert project.sql(f"{kept} ORDER BY run_id") == [(1,), (2,)]
+    assert project.sql("SELECT DISTINCT status FROM runs") == [("completed",)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("--criterion", "fit"), "Did you mean fits?"),
+        (("--criterion", "fits", "same_photo"), "repeat --criterion"),
+        (("--criterion", "fits", "--runs", "latest"), "There is no run latest"),
+    ],
+)
+def test_a_mistake_is_refused(project, arguments, words):
+    result = project.cli("backfill", *arguments)
+    assert (result.code, words in result.err) == (2, True)
