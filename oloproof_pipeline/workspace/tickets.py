@@ -1,5 +1,6 @@
 """A ticket lets one signed-in person fetch one case from the collector, for a short time."""
 
+import hashlib
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
@@ -38,4 +39,4 @@ def read(key: str, text: str) -> Ticket:
 
 
 def _serializer(key: str) -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(key, salt="oloproof ticket", signer_kwargs={"digest_method": "sha256"})
+    return URLSafeTimedSerializer(key, salt="oloproof ticket", signer_kwargs={"digest_method": hashlib.sha256})

@@ -98,7 +98,8 @@ def started(folder, *arguments, **options):
     process = folder.spawn(*arguments, **options)
     try:
         line = process.stdout.readline()
-        assert (address := re.search(r"https?://\S+", line)), line + process.stderr.read()
+        address = re.search(r"https?://\S+", line)
+        assert address, line + process.stderr.read()
         threading.Thread(target=process.stdout.read, daemon=True).start()
         yield address[0]
         process.terminate()

@@ -1,0 +1,176 @@
+"""A real workspace, collector and Chromium, on loopback."""
+
+import base64
+import ipaddress
+import re
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, decoded, plays, watched_page
+from tests.support.served import Studio, Tap, free_port, started
+from tests.support.team import Team
+
+pytestmark = pytest.mark.slow
+expect.set_options(timeout=60_000)
+
+# A name that leads to loopback, and that a browser does not take for a secure context.
+PLAIN_NAME = "workspace.test"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium(f"--host-resolver-rules=MAP {PLAIN_NAME} 127.0.0.1", "--no-proxy-server") as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    page, problems = watched_page(browser, ignore_https_errors=True)
+    yield page
+    page.context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def team(tmp_path, monkeypatch):
+    team = Team(tmp_path / "team")
+    monkeypatch.setenv("OLOPROOF_TOKEN", team.tokens["lead"])
+    return team
+
+
+def withholding(tmp_path, judge, size):
+    project = Studio(tmp_path / "project", judge, size)
+    project.configure(egress={"withhold": ["artifacts", "content"]})
+    project.evaluate()
+    return project
+
+
+def tapped(stack, folder, *command):
+    """A server that is reached only through a tap."""
+    tap = stack.enter_context(Tap())
+    tap.target = free_port()
+    stack.enter_context(started(folder, *command, "--port", tap.target, "--url", tap.url))
+    return tap
+
+
+def sign_in(page, url, token):
+    page.goto(url)
+    page.get_by_label("Token").fill(token)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def test_a_team_labels_what_the_workspace_never_holds_and_the_gate_changes(tmp_path, judge, team, page, monkeypatch):
+    project = withholding(tmp_path, judge, 20)
+    assert project.cli("gate", "latest").code == 3
+    with ExitStack() as stack:
+        workspace = tapped(stack, team, "workspace", "serve")
+        monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace.url)
+        run = project.cli("push", "latest", "--json").json["url"]
+        stack.enter_context(started(project, "collect", "--port", 0))
+
+        sign_in(page, run, team.tokens["reviewer-1"])
+        expect(page.locator("#gate h2")).to_have_text("Gate: BLOCK (exit 3)")
+        expect(page.locator('.gallery [data-filled="true"]')).to_have_count(20)
+        page.locator(".gallery a").first.click()
+        expect(page.locator('[data-filled="true"]')).to_have_count(1)
+        assert decoded(page.locator('[data-role="output"] img')) == (64, 48)
+        assert decoded(page.locator('[data-role="reference"] img')) == (128, 96)
+        assert plays(page.locator("audio"))
+        assert plays(page.locator(".file video"))
+        assert page.locator(".strip video").evaluate_all("all => all.map(video => video.currentTime)") == [0.5, 1.5]
+        for withheld in ("caption 0", "brief 0", "rationale", "transcript"):
+            expect(page.locator("main")).to_contain_text(f"private {withheld}")
+
+        page.get_by_role("link", name="Review").click()
+        page.get_by_role("button", name="Start labelling").click()
+        for index in range(20):
+            expect(page.locator('[data-filled="true"]')).to_have_attribute("data-review", str(index))
+            page.keyboard.press("f" if page.locator(".answer dd").inner_text().endswith("9") else "p")
+        expect(page.locator(".agreement")).to_contain_text("20 of 20 labelled cases agreed")
+
+        assert project.cli("labels", "pull", "--json").json["new"] == {"reviewer-1": 20}
+        assert project.cli("evaluators", "validate", "apt", "--by", "lead").code == 0
+        assert project.cli("gate", "latest").code == 0
+        assert project.cli("push", "latest").code == 0
+        page.goto(run)
+        expect(page.locator("#gate h2")).to_have_text("Gate: ALLOW (exit 0)")
+
+    for seen in (b"\n".join(workspace.sent), team.held()):
+        assert b"same_photo" in seen
+        assert not re.search(b"private|vault|" + re.escape(bytes(project.root)), seen)
+        for path in (project.root / "vault").iterdir():
+            part = path.read_bytes()[600:648]
+            assert not any(spelled in seen for spelled in (part, base64.b64encode(part), part.hex().encode()))
+
+
+def test_what_cannot_be_checked_is_not_shown_and_cannot_be_labelled(tmp_path, judge, team, page, monkeypatch):
+    project = withholding(tmp_path, judge, 1)
+
+    def nothing_shown(reason):
+        page.reload()
+        expect(page.locator('[data-filled="false"]')).to_have_count(1)
+        card = page.locator('[data-role="input"]')
+        expect(card.locator(".why")).to_contain_text(reason)
+        expect(card.locator(".facts")).to_contain_text(re.compile(r"image/png.*kB.*sha256:", re.S))
+        expect(page.locator(".file img")).to_have_count(0)
+        expect(page.locator(".answer dd")).to_contain_text("Withheld")
+        expect(page.get_by_role("button", name="Pass")).to_be_disabled()
+
+    with started(team, "workspace", "serve", "--port", 0) as workspace:
+        monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace)
+        project.cli("push", "latest")
+        sign_in(page, f"{workspace}/review", team.tokens["reviewer-1"])
+        with page.expect_navigation():
+            page.get_by_role("button", name="Start labelling").click()
+        nothing_shown("No collector")
+        with ExitStack() as stack:
+            collector = tapped(stack, project, "collect")
+            page.reload()
+            expect(page.get_by_role("button", name="Pass")).to_be_enabled()
+            # A picture still decodes with its last bytes changed.
+            collector.alter = lambda data: data.replace(b"IEND\xaeB", b"IEND\xaeC").replace(b"caption 0", b"caption 1")
+            nothing_shown("do not have the recorded sha256")
+        nothing_shown("did not answer")
+
+    port = free_port()
+    with started(team, "workspace", "serve", "--port", port, "--url", f"http://{PLAIN_NAME}:{port}") as plain:
+        sign_in(page, re.sub(r"http://[^/]+", plain, page.url), team.tokens["reviewer-1"])
+        nothing_shown("not served over HTTPS")
+
+
+def test_both_servers_take_a_certificate(tmp_path, judge, team, page, monkeypatch):
+    project, (cert, key) = withholding(tmp_path, judge, 1), self_signed(tmp_path)
+    secure = ("--port", 0, "--cert", cert, "--key", key)
+    with started(team, "workspace", "serve", *secure) as workspace:
+        monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace)
+        assert "CERTIFICATE_VERIFY_FAILED" in project.cli("push", "latest").err
+        run = project.cli("push", "latest", "--ca", cert, "--json").json["url"]
+        with started(project, "collect", "--ca", cert, *secure) as collector:
+            assert (workspace[:6], collector[:6]) == ("https:", "https:")
+            sign_in(page, f"{run}/cases/0", team.tokens["guest"])
+            assert decoded(page.locator('[data-role="output"] img')) == (64, 48)
+            assert [(cookie["secure"], cookie["httpOnly"]) for cookie in page.context.cookies()] == [(True, True)]
+
+
+def self_signed(folder):
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=test"),
+        datetime.now(UTC),
+    )
+    day, pem = timedelta(days=1), serialization.Encoding.PEM
+    draft = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - day, now + day)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    (folder / "cert.pem").write_bytes(draft.add_extension(loopback, False).sign(key, hashes.SHA256()).public_bytes(pem))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    return folder / "cert.pem", folder / "key.pem"
