@@ -6,9 +6,12 @@ OloproofError
 │   └── MediaChanged      a file is not the recorded content
 ├── NoAnswer              one case is missing; the run goes on
 │   └── MediaUnavailable  a recorded file is gone
+│       └── ServerDown    it may still be there
 ├── DamagedMedia          a file is empty, cut short or undecodable; its case fails
 └── TransientError        raised by a system that wants to be retried
 """
+
+from oloproof_pipeline.values import without_secrets
 
 
 class OloproofError(Exception):
@@ -32,7 +35,7 @@ class MediaChanged(RunStopped):
 
     def __init__(self, uri: str) -> None:
         super().__init__(
-            f"{uri} is not the recorded content: it changed after it was recorded. "
+            f"{without_secrets(uri)} is not the recorded content: it changed after it was recorded. "
             "If cases or runs write to the same path, write under current_case().output_dir instead."
         )
         self.uri = uri
@@ -51,6 +54,10 @@ class MediaUnavailable(NoAnswer):
 
     def __init__(self, message: str) -> None:
         super().__init__("media_unavailable", message)
+
+
+class ServerDown(MediaUnavailable):
+    """A file's server did not answer, so the file may be unchanged."""
 
 
 class DamagedMedia(OloproofError):

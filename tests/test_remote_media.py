@@ -125,7 +125,6 @@ def test_an_unreachable_server_allows_nothing_and_costs_no_verdict(project, serv
     assert (server.downloads, judge.calls) == ([], 3)
 
 
-@pytest.mark.xfail(strict=True, reason="a label still counts for a case whose file is out of reach")
 def test_labels_do_not_stand_in_for_files_that_cannot_be_verified(web, tmp_path, judge):
     project = project_on(web, tmp_path, judge)
     rule = {"id": "captions", "metric": "caption_ok", "max_failures": 0}
@@ -159,7 +158,6 @@ def test_a_system_records_remote_files_through_the_real_command(server, tmp_path
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="a file that is out of reach is taken for one that is gone")
 def test_an_outage_has_no_case_executed_again(web, tmp_path, judge):
     project = recording_project(web, tmp_path, judge)
     project.evaluate()
@@ -170,7 +168,6 @@ def test_an_outage_has_no_case_executed_again(web, tmp_path, judge):
     assert sorted(project.executed) == ["c0", "c1", "c2"]
 
 
-@pytest.mark.xfail(strict=True, reason="a large file is fetched for each pass over it")
 def test_a_large_video_is_fetched_once_for_all_its_checks(web, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "HELD_BYTES", 0)
     web.put("v01.mp4", (Path(examples.__file__).parent / "video/uploads/v01.mp4").read_bytes())
@@ -306,7 +303,6 @@ def test_no_output_or_report_shows_the_secret_of_an_address(web, tmp_path, judge
     assert [text for text in said if "5ec2e7" in text or web.uri("c1.png") not in text] == []
 
 
-@pytest.mark.xfail(strict=True, reason="MediaChanged names the whole address")
 def test_a_stopped_run_does_not_store_the_secret_of_an_address(web, tmp_path, judge):
     project = project_on(web, tmp_path, judge, signed(web))
     shades = iter(range(256))

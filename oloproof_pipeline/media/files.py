@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,10 @@ class MediaFile:
         if self.item.size_bytes <= HELD_BYTES:
             yield io.BytesIO(self.read())
             return
+        if places.is_remote(self.item.uri):
+            with io.BufferedReader(_Cursor(*self.derive(MediaFile._download))) as reader:
+                yield reader
+            return
         with places.open_file(self._root, self.item.uri) as source:
             before = _last_write(source)
             if places.measure(source) != (self.item.digest, self.item.size_bytes):
@@ -70,9 +75,44 @@ class MediaFile:
             raise MediaChanged(self.item.uri)
         return data
 
+    def _download(self) -> tuple[IO[bytes], threading.Lock]:
+        """Kept as long as this object, since every check makes a pass of its own."""
+        spool = places.open_file(self._root, self.item.uri)
+        weakref.finalize(self, spool.close)
+        if places.measure(spool) != (self.item.digest, self.item.size_bytes):
+            raise MediaChanged(self.item.uri)
+        return spool, threading.Lock()
+
     def _head(self) -> bytes:
         with self.open() as source:
             return source.read(formats.HEAD_BYTES)
+
+
+class _Cursor(io.RawIOBase):
+    """A position of its own in a file that others read too."""
+
+    def __init__(self, shared: IO[bytes], lock: threading.Lock) -> None:
+        self._shared, self._lock, self._at = shared, lock, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with self._lock:
+            self._shared.seek(self._at)
+            self._at = self._shared.seek(offset, whence)
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        with self._lock:
+            self._shared.seek(self._at)
+            data = self._shared.read(len(buffer))
+        buffer[: len(data)] = data
+        self._at += len(data)
+        return len(data)
 
 
 def _last_write(source: IO[bytes]) -> tuple[int, int, int]:

@@ -10,6 +10,7 @@ from typing import IO
 from urllib.parse import unquote
 
 from oloproof_pipeline.errors import MediaUnavailable, NoAnswer
+from oloproof_pipeline.values import without_secrets as without_secrets
 
 MAX_FILE_BYTES = 16 * 2**30
 REMOTE_SCHEMES = ("http://", "https://", "s3://")
@@ -17,16 +18,10 @@ REMOTE_SCHEMES = ("http://", "https://", "s3://")
 _PLAIN = re.compile(r"(?:[\w-][\w .-]*/)*[\w-][\w .-]*")
 # Not urlsplit, which raises for a host such as "[".
 _URI_PATH = re.compile(r"[^:]*://[^/?#]*([^?#]*)")
-_ADDRESS = re.compile(r"((?:https?|s3)://)(?:[^/?\s]*@)?([^?\s\"]*)(?:\?[^\s\"]*)?", re.IGNORECASE)
 
 
 def is_remote(uri: str) -> bool:
     return uri.startswith(REMOTE_SCHEMES)
-
-
-def without_secrets(text: str) -> str:
-    """Text whose addresses have lost their password and their query, which may be a signature."""
-    return _ADDRESS.sub(r"\1\2", text)
 
 
 def local_path(root: Path, uri: str) -> str:

@@ -13,7 +13,7 @@ from typing import IO, Any, TypeVar
 import httpx
 import tenacity
 
-from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer
+from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer, ServerDown
 from oloproof_pipeline.media.places import without_secrets
 
 T = TypeVar("T")
@@ -121,7 +121,7 @@ def _check(reply: httpx.Response) -> None:
 def _reach(uri: str, ask: Callable[[], T]) -> T:
     server, began = _servers.setdefault(uri.split("/")[2], _Server()), time.monotonic()
     if began < server.alone_until:
-        raise MediaUnavailable(f"{_shown(uri)} cannot be read: its server seems down ({server.cause})")
+        raise ServerDown(f"{_shown(uri)} cannot be read: its server seems down ({server.cause})")
     # One dropped connection must not make a case missing, or have it executed again.
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(_is_outage),
@@ -140,7 +140,8 @@ def _reach(uri: str, ask: Callable[[], T]) -> T:
         server.failures = server.failures + 1 if _is_outage(error) else 0
         if server.failures >= DOWN_AFTER_FAILURES:
             server.alone_until, server.cause = time.monotonic() + LEFT_ALONE_S, cause
-        raise MediaUnavailable(f"{_shown(uri)} cannot be read: {cause}") from None
+        refusal = ServerDown if _is_outage(error) else MediaUnavailable
+        raise refusal(f"{_shown(uri)} cannot be read: {cause}") from None
     server.failures = 0
     return answer
 

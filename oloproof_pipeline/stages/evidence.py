@@ -122,10 +122,13 @@ class RunVerdicts:
     def _own_labels(self, criterion: str, statuses: list[str]) -> dict[int, str]:
         """The label at each sampled position, as a status: missing where it is blank or disputed."""
         sampled, labelled = self.ledger.sampled(self.run, criterion), self.ledger.labelled(criterion)
+        lost = self._changes.lost_positions(criterion) if self._changes else ()
         labels = {}
         for position, case_id in enumerate(self.case_ids if sampled else ()):
             if row := sampled.get(case_id):
-                passed = labelled[row["content_key"]].passed if row["content_key"] in labelled else None
+                # A label speaks for a content, and a file that is gone or out of reach may hold another.
+                holds = row["content_key"] in labelled and position not in lost
+                passed = labelled[row["content_key"]].passed if holds else None
                 # Where the system gave no output, on_execution_error has already said what that counts as.
                 unlabelled = "missing" if row["labellable"] else statuses[position]
                 labels[position] = unlabelled if passed is None else "pass" if passed else "fail"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.errors import NoAnswer, RunStopped, ServerDown
 from oloproof_pipeline.media import formats, places
 from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.store.cache import Cache, cache_folder
@@ -115,8 +115,14 @@ class Executions:
 
     def _why_stale(self, answer: dict[str, Any]) -> str | None:
         for item in answer["media"]:
-            if (digest := self._index.digest(item["uri"])) != item["digest"]:
-                return f"a recorded {item['role']} file {'changed' if digest else 'is gone'}"
+            try:
+                if self._index.measure(item["uri"])[0] != item["digest"]:
+                    return f"a recorded {item['role']} file changed"
+            except ServerDown:
+                # Its verdicts will be missing until the server is back. Paying again would not help.
+                continue
+            except NoAnswer:
+                return f"a recorded {item['role']} file is gone"
         if any(self._index.digest(uri) != digest for uri, digest in answer["rests_on"].items()):
             return "a module that it imported changed"
         return None

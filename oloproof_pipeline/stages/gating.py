@@ -19,7 +19,7 @@ from oloproof_pipeline.stages.standing import agreement_columns
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import DECISIONS, METRICS, OUTPUTS, STANDINGS, Table
-from oloproof_pipeline.values import digest_of
+from oloproof_pipeline.values import digest_of, without_secrets
 
 STOPPED = Outcome("BLOCK", 5)
 BACKFILL_HINT = " `oloproof backfill --criterion NAME` adds a new one to past runs."
@@ -114,7 +114,7 @@ def settled(outcome: Outcome, run: Run, changes: Changes | None, *, allow_stale:
 def stale_notes(changes: Changes | None, *, allow_stale: bool) -> list[str]:
     def named(files: list[Recorded]) -> str:
         uris = list(dict.fromkeys(file.uri for file in files))
-        return uris[0] + (f" (and {quantity(len(uris) - 1, 'other file')})" if uris[1:] else "")
+        return without_secrets(uris[0]) + (f" (and {quantity(len(uris) - 1, 'other file')})" if uris[1:] else "")
 
     notes = []
     if changes and changes.changed:
