@@ -14,7 +14,7 @@ import pytest
 
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.workspace import receiving
+from oloproof_pipeline.workspace import receiving, tickets
 from oloproof_pipeline.workspace.app import workspace_app
 from oloproof_pipeline.workspace.collector import collector_app
 from oloproof_pipeline.workspace.folder import Folder as WorkspaceFolder
@@ -158,10 +158,14 @@ def test_the_collector_serves_one_case_to_its_ticket_and_its_workspace(team, mon
     collector = team.stack.enter_context(client_of(team.stack.enter_context(serving(lambda origin: app))))
     web, case = visitor(team, "reviewer-1"), f"{team.run}/cases/1"
 
-    def ticket_on(path, signed_ago=0):
+    def ticket_on(path):
+        return re.search(r'data-case="(\S+)" data-ticket="(\S+)"', web.get(path).text).groups()
+
+    def signed_ago(seconds):
+        ticket = tickets.read(key, good)
         with monkeypatch.context() as patch:
-            patch.setattr(itsdangerous.timed, "time", SimpleNamespace(time=lambda: time.time() - signed_ago))
-            return re.search(r'data-case="(\S+)" data-ticket="(\S+)"', web.get(path).text).groups()
+            patch.setattr(itsdangerous.timed, "time", SimpleNamespace(time=lambda: time.time() - seconds))
+            return tickets.sign(key, ticket)
 
     def fetch(path, ticket, origin=team.url):
         return collector.get(
@@ -177,11 +181,11 @@ def test_the_collector_serves_one_case_to_its_ticket_and_its_workspace(team, mon
     _, other = ticket_on(f"{team.run}/cases/2")
     altered = ".".join([*other.split(".")[:-2], *good.split(".")[-2:]])
     for path in (f"{case}/files/1", f"{case}/content"):
-        tickets = [None, ticket_on(case, 200)[1], altered, good[:-4], other]
-        assert [fetch(path, ticket).status_code for ticket in tickets] == [401, 401, 401, 401, 403]
+        refused = [None, signed_ago(121), altered, good[:-4], other]
+        assert [fetch(path, ticket).status_code for ticket in refused] == [401, 401, 401, 401, 403]
         elsewhere = fetch(path, good, "https://other.example")
         assert (elsewhere.status_code, "access-control-allow-origin" in elsewhere.headers) == (403, False)
-    assert fetch(f"{case}/content", ticket_on(case, -5)[1]).status_code == 200
+    assert fetch(f"{case}/content", signed_ago(-5)).status_code == 200
     assert fetch(f"{case}/files/app.py", good).status_code == 404
     reviewed, blind = ticket_on(open_queue(web))
     assert set(re.findall(r"private (\w+)", fetch(f"{reviewed}/content", blind).text)) == {"brief", "caption"}
@@ -194,7 +198,8 @@ def test_labels_come_home_with_who_gave_them_and_a_dispute_is_no_agreement(team,
     project = team.project
     push(team)
     one, two = visitor(team, "reviewer-1"), visitor(team, "reviewer-2")
-    assert (queue := open_queue(one)) == open_queue(two)
+    queue = open_queue(one)
+    assert open_queue(two) == queue
     answers = [(web, at, "fail" if (web, at) == (two, 0) else "pass") for at in range(4) for web in (one, two)]
     with ThreadPoolExecutor(8) as pool:
         saved = pool.map(lambda a: a[0].post(queue, data={"at": a[1], "verdict": a[2], "by": "lead"}), answers)

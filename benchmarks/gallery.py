@@ -1,0 +1,131 @@
+"""How long a run's gallery takes to open, at 1,000 cases and at 100,000: python benchmarks/gallery.py
+
+Both runs are synthetic, written straight into a store. The real `oloproof workbench` serves them.
+"""
+
+import io
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+import numpy as np
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from oloproof_pipeline.stages import gating
+from oloproof_pipeline.stages.project import PolicyFile
+from oloproof_pipeline.store.runs import Run, Runs, new_run_id
+from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.store.tables import CASES, EVALUATORS, MEDIA, OUTPUTS, VERDICTS
+from oloproof_pipeline.values import digest_of, digest_of_bytes, to_json
+
+SIZES, REPEATS, PICTURES = (1_000, 100_000), 9, 200
+CRITERIA = ("fits", "same_product", "sharp")
+QUERIES = {
+    "First page": "",
+    "A page in the middle": "?page={middle}",
+    "Failures": "?status=fail",
+    "Failures in one slice": "?status=fail&criterion=fits&slice=metadata.shelf=3",
+}
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def draw_pictures(root):
+    items = []
+    for n in range(PICTURES):
+        field = np.random.default_rng(n).integers(0, 256, (6, 8, 3), dtype=np.uint8)
+        Image.fromarray(field).resize((256, 192)).save(buffer := io.BytesIO(), "png")
+        (root / f"{n}.png").write_bytes(data := buffer.getvalue())
+        facts = {"uri": f"{n}.png", "digest": digest_of_bytes(data), "size_bytes": len(data)}
+        items.append({"kind": "image", "mime_type": "image/png", "role": "output", **facts})
+    return items
+
+
+def write_run(store, root, size, items):
+    names = dict.fromkeys(("project", "config", "trigger", "dagster_run_id", "system_name", "dataset"), "benchmark")
+    digests = dict.fromkeys(("system_digest", "dataset_digest"), digest_of(size))
+    layout = {"cases": size, "criteria": list(CRITERIA), "slices": ["metadata.shelf"], "code_files": "{}"}
+    run = Run(new_run_id(), "running", system_version=None, started_at=datetime.now(UTC), **names, **digests, **layout)
+
+    def write(table, row, part="rows"):
+        rows = ({"run_id": run.run_id, "case_id": f"case-{n}", "position": n} | row(n) for n in range(size))
+        store.write(table, rows, run.run_id, part)
+
+    write(CASES, lambda n: {"input": to_json({"prompt": f"item {n}"}), "metadata": to_json({"shelf": n % 10})})
+    write(
+        OUTPUTS,
+        lambda n: (
+            {"status": "ok", "output": to_json({"caption": f"Product {n}"}), "content_key": digest_of(n)}
+            | {"media": to_json([items[n % PICTURES]]), "named_files": "{}"}
+        ),
+    )
+    write(MEDIA, lambda n: {"item": 0} | items[n % PICTURES])
+    for criterion in CRITERIA:
+        evaluator = {"criterion": criterion, "evaluator_version": digest_of(criterion), "source": "measured"}
+        store.write(EVALUATORS, [evaluator | {"needs_validation": False}], part=digest_of(criterion))
+        write(
+            VERDICTS,
+            lambda n, e=evaluator: e | {"status": "pass" if n % 3 else "fail", "reason": f"{n}.png: 256 px wide"},
+            criterion,
+        )
+    run = Runs(store).complete(run, digest_of(size))
+    policy = PolicyFile.read(root, root / "release.yaml")
+    gating.record_gate(store, gating.decide(store, run, policy, None), policy)
+    return run.run_id
+
+
+def medians(work, run_ids):
+    """Milliseconds for each size. The sizes take turns, so that other load on the machine falls on both."""
+    times = {size: [] for size in run_ids}
+    for _ in range(REPEATS):
+        for size, run_id in run_ids.items():
+            began = time.perf_counter()
+            work(size, f"/runs/{run_id}")
+            times[size].append(1000 * (time.perf_counter() - began))
+    return " | ".join(f"{statistics.median(taken):.0f} ms" for taken in times.values())
+
+
+def measure(address, run_ids):
+    print("| Request | " + " | ".join(f"{size:,} cases" for size in SIZES) + " |\n| --- | --- | --- |")
+    with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+        for name, query in QUERIES.items():
+
+            def fetch(size, path, query=query):
+                assert client.get(path + query.format(middle=size // 48)).text.count('<li class="card"') == 24
+
+            print(f"| {name} | {medians(fetch, run_ids)} |")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
+        # Only a small run has its gate checked in the background, which would count against it.
+        page.route("**/check", lambda route: route.abort())
+
+        def show(size, path):
+            page.goto(address + path)
+            page.evaluate("Promise.all([...document.images].map((img) => ((img.loading = 'eager'), img.decode())))")
+
+        print(f"| First page in Chromium, with its 24 pictures decoded | {medians(show, run_ids)} |")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        (root / "release.yaml").write_text(to_json({"rules": [{"id": c, "metric": c, "min": 0.6} for c in CRITERIA]}))
+        store, items = Store(root / ".oloproof"), draw_pictures(root)
+        run_ids = {size: write_run(store, root, size, items) for size in SIZES}
+        command = [sys.executable, "-m", "oloproof_pipeline", "workbench", "--port", "0"]
+        with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                measure(re.search(r"http://\S+", server.stdout.readline())[0], run_ids)
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()
