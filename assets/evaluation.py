@@ -6,7 +6,8 @@ Any of them can still be selected alone.
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal
 
 import dagster as dg
 
@@ -31,6 +32,9 @@ Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
 def evaluation_assets(names: Names, loaded: Pipeline) -> list[dg.AssetsDefinition]:
+    if loaded.project.suite.cluster and not all(map(find_spec, ("dagster_celery", "redis"))):
+        problem = 'it needs the cluster extra: in the checkout, run `pip install ".[cluster]"`.'
+        raise loaded.project.document.error(("cluster",), problem)
     return [_execution(names), _judging(names, loaded), _labels(names), _release(names, loaded)]
 
 
@@ -75,6 +79,7 @@ def _execution(names: Names) -> dg.AssetsDefinition:
                     context.instance.delete_dynamic_partition(names.of("runs"), run_id)
             yield materialised(frozen, tally)
         if executed in selected:
+            _spread(context, names, pipeline, "execute", [])
             tally = outputs.execute_cases(pipeline, run_id)
             yield materialised(executed, tally, metadata.executions(tally))
         if recorded in selected:
@@ -92,6 +97,16 @@ def _freeze(pipeline: Pipeline, run_id: str) -> Tally:
     return cases.freeze_cases(pipeline, run_id)
 
 
+def _spread(
+    context: Context, names: Names, pipeline: Pipeline, stage: Literal["execute", "judge"], criteria: Sequence[str]
+) -> None:
+    """With `cluster`, workers do a stage's paid work first, and the stage then finds it in the cache."""
+    if pipeline.project.suite.cluster:
+        from .shards import spread
+
+        spread(context, names, pipeline, stage, criteria)
+
+
 def _judging(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
     specs = [
         per_run(names, names.verdicts(criterion), [names.key("media_records")], code_version=evaluator.version)
@@ -107,7 +122,10 @@ def _judging(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
         # A new run needs every criterion that it began with, also one that this code location has not loaded yet.
         run = pipeline.runs.stored(run_id)
         criteria = run.criteria if run and run.status != "completed" else selected
-        for criterion, tally in verdicts.judge_cases(pipeline, run_id, criteria).items():
+        with pipeline.turn():
+            _spread(context, names, pipeline, "judge", criteria)
+            tallies = verdicts.judge_cases(pipeline, run_id, criteria)
+        for criterion, tally in tallies.items():
             if criterion in selected:
                 shown = metadata.verdicts(pipeline.store, run_id, criterion) | metadata.work(tally)
                 yield materialised(names.verdicts(criterion), tally, shown)
@@ -147,8 +165,7 @@ def _release(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
             tally, report = gating.decide_gate(pipeline, run_id)
             page = metadata.link(store, f"runs/{run_id}")
             if gate in selected:
-                shown = metadata.gate(report.outcome, report.policy, report.evidence, report.notes)
-                yield materialised(gate, tally, shown | page)
-            yield from metadata.checks(context, gate, report.outcome, page)
+                yield materialised(gate, tally, metadata.gate(report) | page)
+            yield from metadata.checks(context, gate, report, page)
 
     return decide

@@ -3,12 +3,12 @@
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from oloproof_pipeline.gate import wording
-from oloproof_pipeline.gate.results import Decision, Metric, Outcome
+from oloproof_pipeline.gate.results import Decision, Metric
 from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.pipeline import Tally
 from oloproof_pipeline.store.store import Store
@@ -16,6 +16,10 @@ from oloproof_pipeline.store.tables import STANDINGS, VERDICTS
 from oloproof_pipeline.values import shortened
 
 from .names import check_names
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.stages.comparing import Comparison
+    from oloproof_pipeline.stages.gating import GateReport
 
 WORKBENCH_FILE = "workbench.url"
 MAX_CASES = 10
@@ -84,7 +88,8 @@ def figures(metrics: Sequence[Metric], *, paired: bool = False) -> Metadata:
     return numbers | {"intervals": _table(("metric", kind, "cases"), cells)}
 
 
-def gate(outcome: Outcome, policy: str | None, evidence: str, notes: Sequence[str]) -> Metadata:
+def gate(result: "GateReport | Comparison") -> Metadata:
+    outcome, policy, evidence, notes = result.outcome, result.policy, result.evidence, result.notes
     action = outcome.action if policy or outcome.exit_code else "nothing was gated"
     metadata: Metadata = {"release action": action, "exit code": outcome.exit_code, "evidence": evidence}
     if cells := [(d.rule_id, d.state, d.action, ", ".join(d.reasons)) for d in outcome.decisions]:
@@ -93,11 +98,17 @@ def gate(outcome: Outcome, policy: str | None, evidence: str, notes: Sequence[st
 
 
 def checks(
-    context: dg.AssetExecutionContext, key: dg.AssetKey, outcome: Outcome, page: Metadata, *, paired: bool = False
+    context: dg.AssetExecutionContext,
+    key: dg.AssetKey,
+    result: "GateReport | Comparison",
+    page: Metadata,
+    *,
+    paired: bool = False,
 ) -> Iterator[dg.AssetCheckResult]:
     """One for each decided rule that the code location knows. On stale evidence that blocks, none passes."""
-    names = check_names(decision.rule_id for decision in outcome.decisions)
-    stale = outcome.action == "BLOCK" and all(decision.action != "BLOCK" for decision in outcome.decisions)
+    names = check_names(decision.rule_id for decision in result.outcome.decisions)
+    outcome = result.outcome
+    stale = outcome.action == "BLOCK" and result.evidence == "stale"
     for decision in outcome.decisions:
         if dg.AssetCheckKey(key, names[decision.rule_id]) in context.selected_asset_check_keys:
             blocks = stale or decision.action == "BLOCK"

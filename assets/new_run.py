@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from oloproof_pipeline.stages.pipeline import Options
+from oloproof_pipeline.stages.pipeline import Options, Pipeline
 from oloproof_pipeline.store.runs import new_run_id
 
 from .names import Names
 
 if TYPE_CHECKING:
-    from resources.pipelines import tags_of
+    from resources.pipelines import BRIEF, STORE_TAG, Log, Pipelines, tags_of
 else:
-    from ..resources.pipelines import tags_of
+    from ..resources.pipelines import BRIEF, STORE_TAG, Log, Pipelines, tags_of
 
 SETTINGS = {
     "fresh": dg.Field(bool, default_value=False, description="Execute every case again."),
@@ -25,13 +25,19 @@ def new_run_job(names: Names, evaluate: Callable[[], dg.JobDefinition]) -> dg.Jo
     @dg.op(name=names.of("start"), config_schema=SETTINGS, out=dg.Out(dg.Nothing))
     def start(context: dg.OpExecutionContext) -> None:
         """Add a partition, and materialise every asset for it."""
-        run_id = new_run_id()
-        context.instance.add_dynamic_partitions(names.of("runs"), [run_id])
-        tags = tags_of(Options(trigger="ui", **context.op_config))
-        result = evaluate().execute_in_process(instance=context.instance, partition_key=run_id, tags=tags)
+        options = Options(trigger="ui", **context.op_config)
+        with Pipeline(names.config, options, Log(context)) as pipeline, pipeline.turn():
+            run_id = new_run_id()
+            context.instance.add_dynamic_partitions(names.of("runs"), [run_id])
+            result = evaluate().execute_in_process(
+                instance=context.instance,
+                partition_key=run_id,
+                resources={"oloproof": Pipelines(pipeline)},
+                tags=tags_of(options) | {STORE_TAG: str(pipeline.store.home)},
+            )
         context.add_output_metadata({"partition": run_id, "evaluation": dg.MetadataValue.dagster_run(result.run_id)})
 
-    @dg.job(name=names.of("new_run"), executor_def=dg.in_process_executor)
+    @dg.job(name=names.of("new_run"), config=BRIEF, executor_def=dg.in_process_executor)
     def new_run() -> None:
         """Start a run, as `oloproof run` does."""
         start()

@@ -12,6 +12,7 @@ from oloproof_pipeline.store.runs import new_run_id
 
 from . import metadata
 from .evaluation import Context, Resource, Results, per_run, rule_checks
+from .failures import first_error
 from .names import Names
 from .sensors import is_launching
 
@@ -35,14 +36,14 @@ def comparison_asset(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
         if result := found.comparison:
             page = metadata.link(pipeline.store, f"compare/{run_id}/{result.baseline.run_id}")
             shown = {"baseline": result.baseline.run_id} | page | metadata.figures(result.metrics, paired=True)
-            shown |= metadata.gate(result.outcome, result.policy, result.evidence, result.notes)
+            shown |= metadata.gate(result)
         if found.warning:
             context.log.warning(found.warning)
             shown["warning"] = found.warning
         if key in context.selected_asset_keys:
             yield metadata.materialised(key, found.tally, shown)
         if result:
-            yield from metadata.checks(context, key, result.outcome, page, paired=True)
+            yield from metadata.checks(context, key, result, page, paired=True)
         if pipeline.options.trigger == "schedule":
             _tell_if_blocked(pipeline, run_id, found)
 
@@ -107,17 +108,7 @@ def stop_sensor(names: Names, loaded: Pipeline) -> dg.SensorDefinition:
     )
     def stops(context: dg.RunFailureSensorContext) -> None:
         if context.dagster_run.job_name == names.of("regression"):
-            alerts.post(address, alerts.stopped_text(names.project, str(context.partition_key), _reason(context)))
+            _, reason = first_error([*context.get_step_failure_events(), context.failure_event])
+            alerts.post(address, alerts.stopped_text(names.project, str(context.partition_key), reason))
 
     return stops
-
-
-def _reason(context: dg.RunFailureSensorContext) -> str:
-    """The error of ours behind Dagster's, if there is one."""
-    for event in (*context.get_step_failure_events(), context.failure_event):
-        error = getattr(event.event_specific_data, "error", None)
-        while error and error.cause and error.cls_name.startswith("Dagster"):
-            error = error.cause
-        if error:
-            return str(error.message).removeprefix("oloproof_pipeline.errors.").strip()
-    return str(context.failure_event.message)

@@ -9,7 +9,9 @@ import dagster as dg
 from oloproof_pipeline.assets.evaluation import evaluation_assets
 from oloproof_pipeline.assets.metadata import WORKBENCH_FILE as WORKBENCH_FILE
 from oloproof_pipeline.assets.names import Names
-from oloproof_pipeline.resources.pipelines import Pipelines, oloproof, tags_of
+from oloproof_pipeline.resources.pipelines import BRIEF, Pipelines, oloproof, tags_of
+from oloproof_pipeline.resources.pipelines import QUIET as QUIET
+from oloproof_pipeline.resources.pipelines import STORE_TAG as STORE_TAG
 from oloproof_pipeline.stages.pipeline import Pipeline
 
 
@@ -48,7 +50,7 @@ def command_job(pipeline: Pipeline) -> tuple[dg.JobDefinition, str, dict[str, st
     """The job that a command executes in its own process, the name of its partitions, and its tags."""
     names = names_of(pipeline)
     assets = evaluation_assets(names, pipeline)
-    jobs = [_job(names, "evaluate", _keys(assets))]
+    jobs = [_job(names, "evaluate", _keys(assets), config=None)]
     definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(pipeline)})
     return definitions.resolve_job_def(names.of("evaluate")), names.runs.name, tags_of(pipeline.options)
 
@@ -61,6 +63,6 @@ def _keys(assets: list[dg.AssetsDefinition]) -> list[dg.AssetKey]:
     return [key for asset in assets for key in asset.keys]
 
 
-def _job(names: Any, name: str, keys: list[dg.AssetKey], description: str | None = None) -> Any:
+def _job(names: Any, name: str, keys: list[dg.AssetKey], description: str | None = None, config: Any = BRIEF) -> Any:
     """In one process, which then holds the project's turn from a run's first step to its last."""
-    return dg.define_asset_job(names.of(name), keys, description=description, executor_def=dg.in_process_executor)
+    return dg.define_asset_job(names.of(name), keys, config, description, executor_def=dg.in_process_executor)

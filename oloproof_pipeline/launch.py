@@ -16,7 +16,6 @@ from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.runs import new_run_id
 
-COMMAND_TAG = "oloproof/store"
 INSTANCE_SETTINGS = """\
 telemetry:
   enabled: false
@@ -37,7 +36,6 @@ retention:
 _COMMAND_SETTINGS = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def dagster_home(pipeline: Pipeline) -> Path:
@@ -83,18 +81,18 @@ def backfill(pipeline: Pipeline, run_id: str, criteria: Sequence[str]) -> GateRe
 def _materialise(pipeline: Pipeline, run_id: str | None, selection: list[dg.AssetKey] | None) -> GateReport:
     job, partitions, tags = definitions.command_job(pipeline)
     with pipeline.turn(), open_instance(pipeline) as instance:
-        _fail_abandoned(instance, pipeline)
+        fail_abandoned(instance, pipeline)
         # Made in the turn, so that ids are in the order of the work.
         run_id = pipeline.run_id = run_id or new_run_id()
         instance.add_dynamic_partitions(partitions, [run_id])
         try:
             job.execute_in_process(
-                run_config=_QUIET,
+                run_config=definitions.QUIET,
                 instance=instance,
                 partition_key=run_id,
                 asset_selection=selection,
                 run_id=str(uuid.uuid4()),
-                tags=tags | {COMMAND_TAG: str(pipeline.store.home)},
+                tags=tags | {definitions.STORE_TAG: str(pipeline.store.home)},
             )
         finally:
             if pipeline.runs.stored(run_id) is None:
@@ -104,9 +102,9 @@ def _materialise(pipeline: Pipeline, run_id: str | None, selection: list[dg.Asse
     return pipeline.report
 
 
-def _fail_abandoned(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
-    """A command holds the turn for all its run, so any of theirs that Dagster still shows at work was killed."""
+def fail_abandoned(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
+    """Call it in the turn. A tagged run holds that throughout, so one that Dagster still shows at work was killed."""
     statuses = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
     for run in instance.get_runs(dg.RunsFilter(statuses=statuses)):
-        if run.tags.get(COMMAND_TAG) == str(pipeline.store.home):
+        if run.tags.get(definitions.STORE_TAG) == str(pipeline.store.home):
             instance.report_run_failed(run, "Its process ended before the run did.")

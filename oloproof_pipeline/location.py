@@ -19,10 +19,7 @@ def defs() -> dg.Definitions:
     """The project that OLOPROOF_PROJECT names, or else a copy of the example in the current folder."""
     project = build_definitions(os.environ.get("OLOPROOF_PROJECT") or _example())
     # Also for assets that are materialised from the graph: a process for each step would cost seconds.
-    executor = dg.in_process_executor
-    # The UI keeps every event. The terminal gets what a person should read.
-    console = dg.colored_console_logger.configured({"log_level": "INFO"})
-    return dg.Definitions.merge(project, dg.Definitions(executor=executor, loggers={"console": console}))
+    return dg.Definitions.merge(project, dg.Definitions(executor=dg.in_process_executor))
 
 
 def _example() -> Path:

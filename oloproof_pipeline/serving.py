@@ -17,6 +17,7 @@ from oloproof_pipeline.errors import ConfigError, OloproofError
 from oloproof_pipeline.services import HOST, Service, stopping
 from oloproof_pipeline.stages import regression
 from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.stages.watching import free_turn
 from oloproof_pipeline.store import disk
 
 LOCATION = "oloproof"
@@ -64,15 +65,17 @@ def _alone(pipeline: Pipeline, folder: Path) -> Iterator[None]:
         own = [run.run_id for run in reversed(completed) if run.project == pipeline.project.suite.project]
         # A store that was copied here, or used with another instance, has runs that this one does not know.
         instance.add_dynamic_partitions(definitions.names_of(pipeline).runs.name, own)
-        _fail_abandoned(instance, folder)
+        _fail_abandoned(instance, pipeline, folder)
         try:
             yield
         finally:
-            _fail_abandoned(instance, folder)
+            _fail_abandoned(instance, pipeline, folder)
 
 
-def _fail_abandoned(instance: dg.DagsterInstance, folder: Path) -> None:
+def _fail_abandoned(instance: dg.DagsterInstance, pipeline: Pipeline, folder: Path) -> None:
     """A run that was killed with its deployment would keep its place in the queue for ever."""
+    with suppress(BlockingIOError), free_turn(pipeline):
+        launch.fail_abandoned(instance, pipeline)
     status = dg.DagsterRunStatus
     for run in instance.get_runs(dg.RunsFilter(statuses=[status.STARTING, status.STARTED, status.CANCELING])):
         loaded_by = run.job_code_origin and run.job_code_origin.repository_origin.code_pointer

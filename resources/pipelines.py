@@ -14,6 +14,11 @@ from oloproof_pipeline.stages.redeciding import last_policy
 from oloproof_pipeline.store.store import RUN_ID
 
 TAG = "oloproof/"
+# Marks a Dagster run whose process holds this store's turn for as long as the run lasts.
+STORE_TAG = f"{TAG}store"
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# The event log keeps everything. A deployment's terminal gets what a person should read.
+BRIEF = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
 _TEXT_OPTIONS = ("policy", "trigger")
 
 
@@ -31,8 +36,8 @@ def options_of(tags: Mapping[str, str]) -> Options:
     return Options(**values)
 
 
-class _Log(Progress):
-    def __init__(self, context: dg.AssetExecutionContext) -> None:
+class Log(Progress):
+    def __init__(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> None:
         self._log = context.log
 
     def note(self, text: str) -> None:
@@ -52,7 +57,7 @@ class Pipelines:
         A run that has been decided before is held to the same policy, unless a tag names another.
         """
         if config not in self._open:
-            pipeline = Pipeline(config, options_of(context.run.tags), _Log(context))
+            pipeline = Pipeline(config, options_of(context.run.tags), Log(context))
             self._open[config] = self.stack.enter_context(pipeline)
             if RUN_ID.fullmatch(run_id := context.run.tags.get("dagster/partition", "")):
                 pipeline.options = replace(

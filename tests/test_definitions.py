@@ -42,7 +42,7 @@ def test_a_sensors_run_shows_its_work_its_failures_and_a_check_for_each_rule(pro
     project.replace("c3", seed=99)
     definitions, cursor = build_definitions(project.root), None
     for _ in range(2):
-        context = dg.build_sensor_context(instance, cursor, definitions=definitions)
+        context = dg.build_sensor_context(instance_ref=instance.get_ref(), cursor=cursor, definitions=definitions)
         tick = definitions.resolve_sensor_def("catalogue_media").evaluate_tick(context)
         cursor = tick.cursor
     (request,) = tick.run_requests

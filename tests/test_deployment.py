@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from oloproof_pipeline.store.runs import new_run_id
 from tests.support.browser import chromium
 from tests.support.deployed import Service, Thumbnails
 from tests.support.deployment import REPOSITORY, Dev, Loopback, until
@@ -18,8 +19,8 @@ pytestmark = pytest.mark.slow
 ASSETS = "{ assetNodes { assetKey { path } } }"
 BACKFILL = """mutation($parameters: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $parameters) { __typename ... on PythonError { message } } }"""
-LAUNCH = """mutation($job: JobOrPipelineSelector!) {
-    launchRun(executionParams: {selector: $job}) { __typename } }"""
+LAUNCH = """mutation($job: JobOrPipelineSelector!, $tags: [ExecutionTag!]) {
+    launchRun(executionParams: {selector: $job, executionMetadata: {tags: $tags}}) { __typename } }"""
 
 
 def test_the_sensors_answer_a_changed_thumbnail_and_new_labels(tmp_path, judge):
@@ -98,6 +99,9 @@ def test_the_schedule_catches_a_regression_behind_an_unchanged_address(tmp_path,
             assert httpx.get(page).is_success
 
             (project.root / "cases.jsonl").unlink()
+            # Launched as the next tick would, without the wait for it.
+            partition = {"key": "dagster/partition", "value": new_run_id()}
+            dev.ask(LAUNCH, job=REPOSITORY | {"jobName": "captions_regression"}, tags=[partition])
             stopped = until(lambda: [text for text in webhook.texts if "stopped" in text], "word of the stop")
             assert "there is no file cases.jsonl" in stopped[0]
     stored = (file.read_bytes() for file in (project.root / ".oloproof").rglob("*") if file.is_file())
@@ -109,11 +113,13 @@ def test_the_ui_shows_the_graph_a_partition_and_a_failed_rule(tmp_path, judge):
     project.replace("c4", seed=99)
     run_id = project.cli("run").out.split()[1]
     with Dev(project) as dev, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1800, "height": 1100})
-        page.set_default_timeout(120_000)
+        page = browser.new_page(viewport={"width": 2100, "height": 1100})
+        page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(dev.url), lambda route: route.abort())
 
-        page.goto(f"{dev.url}/locations/oloproof/jobs/catalogue_evaluate")
+        page.goto(f"{dev.url}/asset-groups")
+        page.get_by_text("catalogue_execution", exact=True).first.wait_for()
+        page.keyboard.press("Alt+E")
         for asset in ("cases", "outputs", "media_records", "caption_ok", "label_sets", "gate_decisions"):
             page.get_by_text(asset, exact=True).first.wait_for()
 

@@ -5,6 +5,7 @@ A run is asked for once two whole sweeps have found the same changes, and only o
 
 import json
 import time
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -62,7 +63,7 @@ def watch(pipeline: Pipeline, cursor: str | None, sweep_s: float = SWEEP_S) -> T
     if not pipeline.project.suite.watch.enabled:
         return Tick(Memory().cursor, f"`watch` is off in {pipeline.config.name}.")
     anew = replace(memory, sweep=Sweep(), seen="").cursor
-    if pipeline.store.exists and is_busy(pipeline):
+    if pipeline.store.exists and _is_busy(pipeline):
         return Tick(anew, AT_WORK)
     base, later = _latest(pipeline)
     if base is None:
@@ -75,19 +76,23 @@ def watch(pipeline: Pipeline, cursor: str | None, sweep_s: float = SWEEP_S) -> T
     if reason := _reason_to_wait(pipeline, base, sweep, memory):
         return Tick(memory.cursor, reason)
     # A run that began meanwhile takes these changes with it.
-    if is_busy(pipeline) or _latest(pipeline) != (base, later):
+    if _is_busy(pipeline) or _latest(pipeline) != (base, later):
         return Tick(anew, AT_WORK)
     return Tick(memory.cursor, f"Changed: {sweep.text}.", sweep)
 
 
-def is_busy(pipeline: Pipeline) -> bool:
-    """Whether anything holds the project's turn."""
+def free_turn(pipeline: Pipeline) -> AbstractContextManager[None]:
+    """The project's turn. Entering raises BlockingIOError if anything holds it."""
 
     def give_up() -> None:
         raise BlockingIOError
 
+    return pipeline.runs.turn(give_up)
+
+
+def _is_busy(pipeline: Pipeline) -> bool:
     try:
-        with pipeline.runs.turn(give_up):
+        with free_turn(pipeline):
             return False
     except BlockingIOError:
         return True

@@ -1,0 +1,94 @@
+"""An asset's paid work as a Dagster run of its own, with one step for each shard, on Celery workers."""
+
+import json
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.stages import sharding
+from oloproof_pipeline.stages.pipeline import Pipeline
+
+from .failures import first_error
+from .names import Names
+
+if TYPE_CHECKING:
+    from resources.cluster import Broker, cluster_executor
+    from resources.pipelines import QUIET, STORE_TAG, TAG, options_of, tags_of
+else:
+    from ..resources.cluster import Broker, cluster_executor
+    from ..resources.pipelines import QUIET, STORE_TAG, TAG, options_of, tags_of
+
+ASK_EVERY_S = 0.5
+
+
+def spread(
+    context: dg.AssetExecutionContext, names: Names, pipeline: Pipeline, stage: sharding.Stage, criteria: Sequence[str]
+) -> None:
+    """Have the workers do what the cache lacks, and wait for them. Call it in the project's turn."""
+    with pipeline.stage(context.partition_key) as run:
+        if not (count := sharding.shards_needed(pipeline, stage, run, criteria)):
+            return
+        broker = Broker(pipeline.project)
+        broker.check()
+        # Each worker would otherwise hash the same files again.
+        pipeline.index.save()
+        pipeline.progress.note(f"The workers {stage} in {quantity(count, 'shard')}.")
+        lease = f"{pipeline.attempt}:{stage}"
+        work = {"project": str(pipeline.config), "run_id": run.run_id, "attempt": pipeline.attempt, "lease": lease}
+        settings = {"config": {"work": json.dumps(work | {"criteria": criteria, "tags": tags_of(pipeline.options)})}}
+        config = {"ops": {f"shard_{index}": settings for index in range(count)}}
+        job = dg.build_reconstructable_job(__name__, shard_job.__name__, (names.of(f"{stage}_shards"), stage, count))
+        with broker.heartbeat(lease):
+            result = dg.execute_job(
+                job,
+                context.instance,
+                run_config=QUIET | config | {"execution": {"config": {"project": str(pipeline.config)}}},
+                tags={f"{TAG}shards_of": run.run_id, STORE_TAG: str(pipeline.store.home)},
+            )
+        if not result.success:
+            kind, message = first_error(result.all_events)
+            raise (ConfigError if kind == ConfigError.__name__ else RunStopped)(message)
+
+
+def shard_job(name: str, stage: sharding.Stage, count: int) -> dg.JobDefinition:
+    """Workers rebuild the job by calling this."""
+
+    def step(index: int) -> dg.OpDefinition:
+        @dg.op(name=f"shard_{index}", config_schema={"work": str}, out=dg.Out(dg.Nothing))
+        def shard(context: dg.OpExecutionContext) -> None:
+            _work(context, stage, sharding.Shard(index, count))
+
+        return shard
+
+    @dg.job(name=name, executor_def=cluster_executor)
+    def shards() -> None:
+        for index in range(count):
+            step(index)()
+
+    return shards
+
+
+def _work(context: dg.OpExecutionContext, stage: sharding.Stage, shard: sharding.Shard) -> None:
+    """It stops soon after the run's own process does, or another shard fails: nothing then holds the turn for it."""
+    work = json.loads(context.op_config["work"])
+    with Pipeline(Path(work["project"]), options_of(work["tags"])) as pipeline:
+        pipeline.attempt, broker = work["attempt"], Broker(pipeline.project)
+        cases, asked = 0, time.monotonic()
+        try:
+            with closing(sharding.work_on(pipeline, stage, work["run_id"], work["criteria"], shard)) as done:
+                for _ in done if broker.beats(work["lease"]) else ():
+                    cases += 1
+                    if time.monotonic() - asked > ASK_EVERY_S:
+                        if not broker.beats(work["lease"]):
+                            break
+                        asked = time.monotonic()
+        except Exception:
+            broker.silence(work["lease"])
+            raise
+    context.add_output_metadata({"cases": cases})
