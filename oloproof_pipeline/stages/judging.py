@@ -59,9 +59,11 @@ Judged = tuple[Record, list[Question]]
 
 
 class Judging:
-    def __init__(self, pipeline: Pipeline, evaluators: Sequence[Evaluator]) -> None:
+    """`rate_share` is this process's part of any rate limit."""
+
+    def __init__(self, pipeline: Pipeline, evaluators: Sequence[Evaluator], rate_share: float = 1.0) -> None:
         self._pipeline, self._root, self._index = pipeline, pipeline.root, pipeline.index
-        self._concurrency = pipeline.project.suite.concurrency.judge
+        self._concurrency, self._rate_share = pipeline.project.suite.concurrency.judge, rate_share
         self._evaluators = [(evaluator, verdict_folder(pipeline, evaluator)) for evaluator in evaluators]
         again = {folder for e, folder in self._evaluators if e.criterion in pipeline.options.rejudge or not e.cacheable}
         self._caches = {
@@ -84,7 +86,8 @@ class Judging:
             for cache in self._caches.values():
                 stack.enter_context(cache)
             transcripts = stack.enter_context(Cache(cache_folder(self._pipeline.store, "transcripts")))
-            services = Services(self._root, self._concurrency, transcripts.remember, self._pipeline.progress.note)
+            warn = self._pipeline.progress.note
+            services = Services(self._root, self._concurrency, transcripts.remember, warn, self._rate_share)
             stack.enter_context(services.stack)
             yield from in_order((self._job(record, services) for record in records), threads)
 

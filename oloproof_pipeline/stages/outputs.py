@@ -43,7 +43,7 @@ def execute_cases(pipeline: Pipeline, run_id: str) -> Tally:
             closing(answers(pipeline, run, frozen_cases(pipeline.store, run_id))) as answered,
         ):
             for position, result in enumerate(answered):
-                _admit(pipeline, result.answer["media"])
+                admit(pipeline, result.answer["media"])
                 writer.add({"run_id": run_id, "position": position, **_row(result, tally)})
                 pipeline.progress.advance()
         # The system is done with, and may hold a model in memory.
@@ -75,7 +75,7 @@ def answers(pipeline: Pipeline, run: Run, cases: Iterable[Case]) -> Generator[An
         yield from in_order(jobs(), pipeline.project.suite.concurrency.system)
 
 
-def _admit(pipeline: Pipeline, media: list[dict[str, Any]]) -> None:
+def admit(pipeline: Pipeline, media: list[dict[str, Any]]) -> None:
     """Stop at the first file that a judge could never be shown, rather than after paying for every case."""
     for evaluator in pipeline.project.evaluators.values():
         if evaluator.called_model:

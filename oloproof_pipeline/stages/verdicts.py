@@ -24,7 +24,7 @@ def judge_cases(pipeline: Pipeline, run_id: str, criteria: Collection[str]) -> d
         evaluators = [project.evaluator(criterion) for criterion in criteria]
         project.preflight(criteria)
         if run.status == "completed" or pipeline.options.max_judge_calls is not None:
-            _hold_to_cap(pipeline, calls_needed(pipeline, evaluators, records(store, run_id)))
+            hold_to_cap(pipeline, calls_needed(pipeline, evaluators, records(store, run_id)))
         for evaluator in evaluators:
             register(pipeline, evaluator)
         writers = [stack.enter_context(store.writer(VERDICTS, run_id, criterion)) for criterion in criteria]
@@ -79,7 +79,7 @@ def register(pipeline: Pipeline, evaluator: Evaluator) -> None:
     pipeline.store.write(EVALUATORS, [row], part=evaluator.version)
 
 
-def _hold_to_cap(pipeline: Pipeline, needed: dict[str, int]) -> None:
+def hold_to_cap(pipeline: Pipeline, needed: dict[str, int]) -> None:
     calls, cap = judge_calls(pipeline, needed), pipeline.options.max_judge_calls
     if cap is not None and calls > cap:
         raise RunStopped(
