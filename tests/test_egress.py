@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from oloproof_pipeline.stages.hiding import Hider
 from oloproof_pipeline.stages.sealing import Sealer
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.values import digest_of_bytes
+from tests.support import clips
 from tests.support.model_server import ModelServer
 from tests.support.projects import Folder
 from tests.support.served import Studio
@@ -72,6 +76,28 @@ def test_a_withheld_value_cannot_be_found_by_hashing_guesses(studio, tmp_path):
 def test_naming_a_laxer_configuration_does_not_lift_the_runs_own(studio):
     studio.write("lax.yaml", studio.suite | {"egress": {"withhold": []}})
     assert "private" not in would_send(studio, "content", config="lax.yaml")
+
+
+def test_a_signed_address_never_travels_with_its_signature(tmp_path):
+    project = Folder(tmp_path)
+    clips.saved(clips.photo(), tmp_path / "a.png")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/a.png"
+        signed = {"photo": f"{address}?signature=opens-the-file"}
+        project.write("cases.jsonl", [{"id": "a", "input": signed, "expected": signed}])
+        system = {"name": "made", "files": {"output": "{input.photo}"}}
+        check = {"type": "image_matches_reference", "criterion": "same", "reference_field": "photo"}
+        project.write(
+            "oloproof.yaml", {"project": "p", "dataset": "cases.jsonl", "system": system, "evaluators": [check]}
+        )
+        project.evaluate()
+        server.shutdown()
+    assert project.verdicts("same") == {"a": "pass"}
+    sent = would_send(project)
+    assert address in sent
+    assert "opens-the-file" not in sent
+    assert address.removesuffix("/a.png") not in would_send(project, "artifacts")
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ def test_a_stored_gate_says_when_it_was_decided_and_whether_it_still_holds(own):
     assert project.sql("SELECT release_action, policy FROM decisions") == [("BLOCK", "lax.yaml")]
 
 
+@pytest.mark.slow
 def test_a_comparison_puts_what_got_worse_first(own):
     project, web = own
     project.edit("app.py", '"caption")}', '"caption").replace("2", "two").replace("3", "0")}')
@@ -134,6 +135,7 @@ def test_a_comparison_puts_what_got_worse_first(own):
     assert re.search(r"Gate: BLOCK \(exit 3\).*\n.*As decided <time", web.get("/compare/latest/latest~1").text)
 
 
+@pytest.mark.slow
 def test_an_empty_store_and_a_stopped_run_have_pages(tmp_path, judge):
     project = Studio(tmp_path, judge, size=1)
     with workbench(project) as web:

@@ -102,6 +102,7 @@ def test_each_role_does_only_its_own_work(team):
     assert team.project.cli("labels", "pull", "--json").json["new"] == {}
 
 
+@pytest.mark.slow
 def test_pushing_again_changes_nothing_or_replaces_the_run_whole(team):
     team.project.configure(egress={"withhold": []})
     assert push(team) == "stored"
@@ -115,6 +116,7 @@ def test_pushing_again_changes_nothing_or_replaces_the_run_whole(team):
     assert "4 paired" in visitor(team, "guest").get("/compare/latest/latest").text
 
 
+@pytest.mark.slow
 def test_a_faulty_push_stores_nothing(team):
     team.project.cli("push", "latest", "--dry-run", "--out", "sent.json")
     sent, before = (team.project.root / "sent.json").read_text(), team.held()
@@ -138,6 +140,7 @@ def test_a_faulty_push_stores_nothing(team):
     assert "is for the project studio" in call(team, "runs", json.dumps(json.loads(sent) | {"project": "x"})).text
 
 
+@pytest.mark.slow
 def test_a_push_that_was_cut_short_is_finished_at_the_next_start(team, monkeypatch):
     def fail(*_):
         raise RunStopped("The disk is full.")

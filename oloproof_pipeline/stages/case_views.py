@@ -12,6 +12,8 @@ from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import VERDICTS
 from oloproof_pipeline.values import as_text, slug
 
+_REFERENCE = "reference-"
+
 
 @dataclass(frozen=True)
 class CaseFile:
@@ -102,7 +104,7 @@ class CaseView:
         for criterion in criteria:
             uri, digest = self.verdicts[criterion]["reference_uri"], self.verdicts[criterion]["reference_digest"]
             if uri and digest:
-                key = f"reference-{slug(criterion)}"
+                key = _REFERENCE + slug(criterion)
                 found.setdefault(uri + digest, CaseFile(key, "reference", None, uri, digest, _type_by_name(uri)))
         return list(found.values())
 
@@ -120,6 +122,15 @@ def case_views(store: Store, run: Run, positions: Iterable[int]) -> dict[int, Ca
         position: CaseView(run.run_id, record, {name: rows[position] for name, rows in verdicts.items()})
         for position, record in records.items()
     }
+
+
+def case_file(store: Store, run: Run, position: int, key: str) -> CaseFile | None:
+    """A gallery asks this for every picture, so verdicts are read only to find a reference."""
+    if key.startswith(_REFERENCE):
+        views = list(case_views(store, run, [position]).values())
+    else:
+        views = [CaseView(run.run_id, record, {}) for record in records_at(store, run.run_id, [position]).values()]
+    return views[0].file(key) if views else None
 
 
 def fields_of(value: Any) -> list[tuple[str, str]]:

@@ -14,6 +14,7 @@ from oloproof_pipeline.stages.sealing import Sealer
 MIN_BARE_NAME = 6
 
 _TAIL = 3
+_STAND_IN = re.compile(r"withheld-[0-9a-f]{12}(\.\w+)?")
 _EXTENSIONS = {extension for found in formats.FORMATS.values() for extension in found.extensions} | {".svg"}
 _WORD = re.compile(r"[A-Za-z0-9]+|\S")
 _PATH_LETTER = re.compile(r"[\w.~%+@:/\\-]")
@@ -67,6 +68,10 @@ class Hider:
         while start > covered and _PATH_LETTER.match(text[start - 1]):
             start -= 1
         return start
+
+
+def is_stand_in(text: str) -> bool:
+    return bool(_STAND_IN.fullmatch(text))
 
 
 def _spellings(root: Path, uri: str) -> Iterator[str]:

@@ -133,7 +133,8 @@ def _still(file: Verified, side: int, at_s: float | None) -> tuple[bytes, str]:
         peaks = previews.waveform(file.opened(), WAVEFORM_BARS)
     bars = "".join(f"M{4 * n + 10} {80 - 64 * peak:.1f}v{128 * peak + 0.1:.1f}" for n, peak in enumerate(peaks))
     return (
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 400 160" width="400" height="160">'
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 400 160" width="400" height="160" '
+        'preserveAspectRatio="none">'
         f'<path d="{bars}" stroke="#7b7fe8" stroke-width="2.4" stroke-linecap="round"/></svg>'
     ).encode(), "image/svg+xml"
 

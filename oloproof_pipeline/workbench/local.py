@@ -10,6 +10,7 @@ from oloproof_pipeline.errors import ConfigError, OloproofError
 from oloproof_pipeline.reports import words
 from oloproof_pipeline.stages import gating, validation
 from oloproof_pipeline.stages.browsing import stored_gate
+from oloproof_pipeline.stages.case_views import case_file
 from oloproof_pipeline.stages.figures import metric_row, rule_row
 from oloproof_pipeline.stages.freshness import changes_since
 from oloproof_pipeline.stages.pipeline import Pipeline
@@ -18,7 +19,7 @@ from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.workbench import files
 from oloproof_pipeline.workbench.judges import named_judge
 from oloproof_pipeline.workbench.site import ProjectSite
-from oloproof_pipeline.workbench.visit import Visit, redirect
+from oloproof_pipeline.workbench.visit import Visit, redirect, whole_number
 
 STILL_SIDE = 640
 
@@ -39,7 +40,8 @@ def file_still(visit: Visit[ProjectSite]) -> Response:
 
 
 def _from_file(visit: Visit[ProjectSite], respond: Callable[[files.Verified], Response]) -> Response:
-    if not (file := visit.case(visit.run()).file(visit.request.path_params["file"])):
+    position, key = whole_number(visit.request.path_params["position"]), visit.request.path_params["file"]
+    if position is None or not (file := case_file(visit.store, visit.run(), position, key)):
         raise HTTPException(404, "The case recorded no such file.")
     try:
         return respond(files.verified(visit.site.root, file))

@@ -9,7 +9,8 @@ from markupsafe import Markup
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.reports import words
-from oloproof_pipeline.stages.case_views import CaseView, fields_of
+from oloproof_pipeline.stages.case_views import CaseFile, CaseView, fields_of
+from oloproof_pipeline.stages.hiding import is_stand_in
 from oloproof_pipeline.stages.sealing import seal_digest
 from oloproof_pipeline.values import shortened
 from oloproof_pipeline.workbench import charts
@@ -48,6 +49,14 @@ def with_commands(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
+def file_label(file: CaseFile) -> str:
+    return file.kind or "file" if is_stand_in(file.label) else file.label
+
+
+def place_text(uri: str) -> str:
+    return "withheld" if is_stand_in(uri) else without_secrets(uri)
+
+
 def case_path(view: CaseView) -> str:
     return f"/runs/{view.run_id}/cases/{view.record.position}"
 
@@ -65,8 +74,10 @@ TEMPLATES.filters.update(
     commands=with_commands,
     count="{:,}".format,
     fields=fields_of,
+    label=file_label,
     measured=lambda number: f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}",
     moment=moment,
+    place=place_text,
     sealed=seal_digest,
     short_run=lambda run_id: run_id[-6:],
     short_digest=lambda digest: digest[7:19],
@@ -74,5 +85,4 @@ TEMPLATES.filters.update(
     size=size_text,
     state=state_text,
     tone=tone,
-    without_secrets=without_secrets,
 )
