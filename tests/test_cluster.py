@@ -1,0 +1,126 @@
+"""Execution and judging on two Celery workers, with Redis as the broker and PostgreSQL for Dagster's instance."""
+
+import itertools
+import json
+import os
+import signal
+import threading
+import time
+from contextlib import ExitStack
+
+import dagster as dg
+import pytest
+
+from tests.support.cluster import PASSWORD, postgres_server, redis_server, worker
+from tests.support.deployment import DEADLINE_S, until
+from tests.support.model_server import Reply
+from tests.support.projects import Catalogue
+
+pytestmark = pytest.mark.slow
+
+CASES = 24
+VERDICTS = "SELECT case_id, criterion, status, reason FROM verdicts WHERE run_id = ? ORDER BY ALL"
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with redis_server() as broker, postgres_server() as database:
+        yield broker, database
+
+
+@pytest.fixture
+def project(servers, tmp_path, judge, monkeypatch):
+    project = Catalogue(tmp_path / "project", judge.url, size=CASES)
+    project.configure(cluster={"broker": "${BROKER}", "lost_after_s": 8}, concurrency={"system": 3, "judge": 3})
+    storage = {"postgres": {"postgres_url": servers[1]}}
+    project.write("../home/dagster.yaml", {"storage": storage, "telemetry": {"enabled": False}})
+    monkeypatch.setenv("BROKER", servers[0])
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "home"))
+    judge.decide = lambda request: request.output["caption"][-1] in "02468"
+    return project
+
+
+@pytest.fixture
+def workers(project):
+    with ExitStack() as stack:
+        yield [stack.enter_context(worker(project, name)) for name in ("first", "second")]
+
+
+def finish(running, code=0):
+    out, err = running.communicate(timeout=DEADLINE_S)
+    assert (running.returncode, "Traceback" in err) == (code, False), out + err
+    return json.loads(out) if code == 0 else err
+
+
+def shard_events(run_id):
+    with dg.DagsterInstance.get() as instance:
+        runs = instance.get_runs(dg.RunsFilter(tags={"oloproof/shards_of": run_id}))
+        assert PASSWORD not in "".join(dg.serialize_value([run, *instance.all_logs(run.run_id)]) for run in runs)
+        return [entry.dagster_event for run in runs for entry in instance.all_logs(run.run_id) if entry.dagster_event]
+
+
+def held_after(judge, answered):
+    """Answer so many calls, and keep the next ones in flight until the returned event is set."""
+    release, decide, number = threading.Event(), judge.decide, itertools.count()
+    judge.decide = lambda request: (next(number) < answered or release.wait(DEADLINE_S)) and decide(request)
+    return release
+
+
+def test_two_workers_give_the_verdicts_of_one_process_within_the_limits(project, workers, judge, tmp_path):
+    alone = Catalogue(tmp_path / "alone", judge.url, size=CASES)
+    expected = alone.sql(VERDICTS, alone.evaluate().run_id)
+    judge.requests.clear()
+    judge.peak_in_flight, judge.delay = 0, 0.3
+    project.edit("oloproof.yaml", "model: double", "model: double\n  requests_per_minute: 240")
+
+    report = finish(project.spawn("run", "--json"))
+    assert project.sql(VERDICTS, report["run_id"]) == expected
+    assert {name: work["computed"] for name, work in report["work"].items()} == dict.fromkeys(report["work"], CASES)
+    assert (sorted(project.executed), len(judge.requests)) == (sorted(project.ids), CASES)
+    assert judge.peak_in_flight <= 3
+    # Two shards at two calls a second each: the larger needs this long at least, however slow the machine.
+    assert judge.requests[-1].at - judge.requests[0].at > (CASES / 2 - 2) * 0.5
+    events = shard_events(report["run_id"])
+    done = [event.step_output_data.metadata["cases"].value for event in events if event.is_successful_output]
+    assert (len(done), sum(done), min(done) > 0) == (4, 2 * CASES, True)
+
+    assert shard_events(finish(project.spawn("run", "--json"))["run_id"]) == []
+
+    judge.decide = lambda request: Reply(401)
+    assert "401" in finish(project.spawn("run", "--rejudge", "caption_ok"), code=5)
+
+
+def test_a_run_completes_when_a_worker_is_killed(project, workers, judge):
+    release = held_after(judge, 6)
+    running = project.spawn("run", "--json")
+    # Only both workers together have three calls in flight.
+    until(lambda: judge.calls >= 9, "both workers")
+    # Finished work reaches the disk within a second.
+    time.sleep(3)
+    os.killpg(workers[0].pid, signal.SIGKILL)
+    release.set()
+
+    report = finish(running)
+    assert project.verdicts("caption_ok") == {name: "fail" if int(name[1:]) % 2 else "pass" for name in project.ids}
+    assert sum(event.is_step_up_for_retry for event in shard_events(report["run_id"])) == 1
+    # What the dead worker had in flight is asked again, and nothing else.
+    assert (len(project.executed), CASES < judge.calls <= CASES + 2, judge.peak_in_flight) == (CASES, True, 3)
+
+
+def test_the_workers_stop_when_their_run_is_interrupted(project, workers, judge):
+    release = held_after(judge, 0)
+    judge.delay = 1
+    running = project.spawn("run", "--json")
+    until(lambda: judge.calls >= 3, "both workers")
+    running.send_signal(signal.SIGINT)
+    assert "interrupted" in finish(running, code=5)
+    release.set()
+    logs = [project.root.parent / f"{name}.log" for name in ("first", "second")]
+    until(lambda: sum(log.read_text().count("succeeded in") for log in logs) == 4, "the shards to end")
+    assert judge.calls < CASES
+    assert project.sql("SELECT status FROM runs") == [("stopped",)]
+
+
+def test_with_no_worker_the_run_stops_and_says_so(project):
+    assert "No worker answers" in finish(project.spawn("run"), code=5)
+    assert project.executed == []
