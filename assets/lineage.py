@@ -1,7 +1,6 @@
 """What the UI shows of each asset before any run: its group, description, kinds and columns."""
 
 import dagster as dg
-import pyarrow as pa
 
 from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.store import tables
@@ -39,5 +38,5 @@ def described(names: Names, loaded: Pipeline, assets: list[dg.AssetsDefinition])
     return [asset.map_asset_specs(describe) for asset in assets]
 
 
-def _type(kind: pa.DataType) -> str:
+def _type(kind: object) -> str:
     return _TYPES.get(kind) or str(kind).partition("[")[0].partition("<")[0]

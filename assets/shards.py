@@ -43,7 +43,8 @@ def spread(
         work = {"project": str(pipeline.config), "run_id": run.run_id, "attempt": pipeline.attempt, "lease": lease}
         settings = {"config": {"work": json.dumps(work | {"criteria": criteria, "tags": tags_of(pipeline.options)})}}
         config = {"ops": {f"shard_{index}": settings for index in range(count)}}
-        job = dg.build_reconstructable_job(__name__, shard_job.__name__, (names.of(f"{stage}_shards"), stage, count))
+        shape = {"name": names.of(f"{stage}_shards"), "stage": stage, "count": count}
+        job = dg.build_reconstructable_job(__name__, shard_job.__name__, reconstructable_kwargs=shape)
         with broker.heartbeat(lease):
             result = dg.execute_job(
                 job,

@@ -38,7 +38,7 @@ def serve(pipeline: Pipeline, port: int, workbench_port: int, say: Say) -> NoRet
         disk.write_text(pipeline.store.home / definitions.WORKBENCH_FILE, workbench)
         # Not in the project's folder, whose modules could shadow Dagster's own.
         place = folder, _environment(pipeline, home)
-        arguments = ("dagster", "dev", "--host", HOST, "--port", port, "--log-level", "warning")
+        arguments: tuple[object, ...] = ("dagster", "dev", "--host", HOST, "--port", port, "--log-level", "warning")
         services.append(Service("Dagster", arguments, *place))
         arguments = ("oloproof_pipeline", "workbench", "--config", pipeline.config, "--port", workbench_port)
         services.append(Service("The workbench", arguments, *place, quiet=True))

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from celery.signals import task_postrun, task_prerun
+from celery.signals import task_postrun, task_prerun  # type: ignore[import-untyped]
 from dagster_celery.tasks import create_task
 
 from oloproof_pipeline.errors import OloproofError

@@ -1,6 +1,7 @@
 """Dagster's Celery executor, over Redis, with one thing added: a step whose worker dies is tried again."""
 
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,13 +9,13 @@ from typing import Any
 
 import dagster as dg
 import redis
-from celery.exceptions import TaskRevokedError, WorkerLostError
+from celery.exceptions import TaskRevokedError, WorkerLostError  # type: ignore[import-untyped]
 from dagster._core.execution.plan.objects import StepRetryData
 from dagster._core.execution.retries import RetryMode
-from dagster._utils.error import SerializableErrorInfo
 from dagster_celery.core_execution_loop import core_celery_execution_loop
 from dagster_celery.executor import CeleryExecutor, _submit_task
 from dagster_celery.make_app import make_app
+from dagster_shared.error import SerializableErrorInfo
 
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.stages.project import Project
@@ -92,7 +93,10 @@ class RetryingExecutor(CeleryExecutor):  # type: ignore[misc]
     def execute(self, plan_context: Any, execution_plan: Any) -> Any:
         def submit(app: Any, context: Any, step: Any, queue: str, priority: int, known: Any) -> _Task:
             tries = known.get_retry_state().get_attempt_count(step.key) + 1
-            result = _submit_task(app, context, step, queue, priority, known)
+            with warnings.catch_warnings():
+                # dagster-celery registers its one task again for each step.
+                warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
+                result = _submit_task(app, context, step, queue, priority, known)
             return _Task(result, self.heartbeats, context.for_step(step), tries)
 
         return core_celery_execution_loop(plan_context, execution_plan, step_execution_fn=submit)
@@ -119,7 +123,7 @@ class _Task:
             raise TaskRevokedError
         if self._tries == TRIES:
             raise RunStopped(f"A shard lost its worker {TRIES} times.")
-        lost = StepRetryData(SerializableErrorInfo("Its worker was lost.", [], "WorkerLostError"))
+        lost = StepRetryData(SerializableErrorInfo("Its worker was lost.", [], "WorkerLostError"))  # type: ignore[no-untyped-call]
         return [dg.serialize_value(dg.DagsterEvent.step_retry_event(self._step, lost))]
 
     def revoke(self) -> None:

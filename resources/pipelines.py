@@ -9,6 +9,7 @@ from typing import Any
 
 import dagster as dg
 
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.stages.pipeline import Options, Pipeline, Progress
 from oloproof_pipeline.stages.redeciding import last_policy
 from oloproof_pipeline.store.store import RUN_ID
@@ -20,6 +21,7 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # The event log keeps everything. A deployment's terminal gets what a person should read.
 BRIEF = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
 _TEXT_OPTIONS = ("policy", "trigger")
+_EXAMPLES = {"rejudge": '["criterion"]', "max_judge_calls": "200"}
 
 
 def tags_of(options: Options) -> dict[str, str]:
@@ -31,9 +33,18 @@ def tags_of(options: Options) -> dict[str, str]:
 def options_of(tags: Mapping[str, str]) -> Options:
     given = {field.name: tags[TAG + field.name] for field in fields(Options) if TAG + field.name in tags}
     values: dict[str, Any] = {"trigger": "dagster"}
-    values |= {name: text if name in _TEXT_OPTIONS else json.loads(text) for name, text in given.items()}
-    values["rejudge"] = tuple(values.get("rejudge", ()))
+    for name, text in given.items():
+        try:
+            values[name] = text if name in _TEXT_OPTIONS else _tag_value(name, json.loads(text))
+        except ValueError:
+            raise ConfigError(f"The tag {TAG}{name} should be such as {_EXAMPLES.get(name, 'true')}.") from None
     return Options(**values)
+
+
+def _tag_value(name: str, value: Any) -> Any:
+    if type(value) is not type(json.loads(_EXAMPLES.get(name, "true"))):
+        raise ValueError
+    return tuple(map(str, value)) if isinstance(value, list) else value
 
 
 class Log(Progress):
@@ -60,9 +71,10 @@ class Pipelines:
             pipeline = Pipeline(config, options_of(context.run.tags), Log(context))
             self._open[config] = self.stack.enter_context(pipeline)
             if RUN_ID.fullmatch(run_id := context.run.tags.get("dagster/partition", "")):
-                pipeline.options = replace(
-                    pipeline.options, policy=pipeline.options.policy or last_policy(pipeline, run_id)
-                )
+                policy = pipeline.options.policy or last_policy(pipeline, run_id)
+                pipeline.options = replace(pipeline.options, policy=policy)
+        if isinstance(self._open[config].progress, Log):
+            self._open[config].progress = Log(context)
         self._open[config].attempt = context.run.run_id
         return self._open[config]
 

@@ -48,7 +48,7 @@ def workers(project):
 
 def finish(running, code=0):
     out, err = running.communicate(timeout=DEADLINE_S)
-    assert (running.returncode, "Traceback" in err) == (code, False), out + err
+    assert (running.returncode, "Traceback" in err or "Warning" in err) == (code, False), out + err
     return json.loads(out) if code == 0 else err
 
 

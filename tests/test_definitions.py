@@ -10,6 +10,8 @@ import pytest
 from oloproof import ConfigError, build_definitions
 from oloproof_pipeline.assets import sensors
 from oloproof_pipeline.assets.names import Names, check_names
+from oloproof_pipeline.resources.pipelines import options_of, tags_of
+from oloproof_pipeline.stages.pipeline import Options
 from tests.support.deployed import Thumbnails
 from tests.support.projects import Catalogue
 
@@ -83,6 +85,14 @@ def test_a_look_that_outlasts_its_tick_is_collected_by_a_later_one(project, monk
 def test_rules_whose_ids_look_alike_get_checks_of_their_own():
     names = check_names(["all-fit", "a-b", "a_b", "größe"])
     assert (names["all-fit"], len(set(names.values())), all(map(str.isascii, names.values()))) == ("all_fit", 4, True)
+
+
+def test_options_travel_as_tags_and_a_mistyped_one_is_refused():
+    options = Options("strict.yaml", fresh=True, rejudge=("a", "b"), max_judge_calls=0, trigger="sensor")
+    assert options_of(tags_of(options)) == options
+    for name, text in (("fresh", "yes"), ("fresh", '"false"'), ("rejudge", "caption_ok"), ("max_judge_calls", "true")):
+        with pytest.raises(ConfigError, match=f"The tag oloproof/{name} should be"):
+            options_of({f"oloproof/{name}": text})
 
 
 @pytest.mark.slow

@@ -33,7 +33,8 @@ def test_shards_fill_the_cache_and_shared_content_is_judged_once(catalogue, judg
         cases.freeze_cases(pipeline, run_id)
         run = pipeline.runs.stored(run_id)
         in_shards("execute", 2)
-        assert (outputs.execute_cases(pipeline, run_id).computed.total(), len(catalogue.executed)) == (8, 8)
+        assert outputs.execute_cases(pipeline, run_id).computed == {"the system is new or changed": 8}
+        assert len(catalogue.executed) == 8
         media_records.index_media(pipeline, run_id)
         with pytest.raises(RunStopped, match="above the cap"):
             sharding.shards_needed(Pipeline(catalogue.root, Options(max_judge_calls=3)), "judge", run, criteria)

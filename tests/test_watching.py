@@ -12,6 +12,7 @@ from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.stages.watching import watch
 from tests.support.deployed import QUICK, Thumbnails
 from tests.support.deployment import Loopback
+from tests.support.media_servers import bucket
 from tests.support.model_server import Reply
 from tests.support.projects import THUMBNAILER, Catalogue
 
@@ -171,3 +172,18 @@ def test_remote_media_are_watched_without_downloading_the_unchanged(tmp_path):
         assert [path for method, path, _ in server.requests if method == "GET"] == ["/photos/c1.png?signature=hush"]
         server.answer = lambda *_: (403, b"", {})
         assert (sensor.settle(2), "3 remote files cannot be read" in sensor.last.message) == ([], True)
+
+
+@pytest.mark.slow
+def test_objects_in_a_bucket_are_watched_without_downloading_the_unchanged(tmp_path):
+    project = Catalogue(tmp_path, size=3)
+    with bucket() as store:
+        for case_id in project.ids:
+            store.put(f"{case_id}.png", (project.root / f"photos/{case_id}.png").read_bytes())
+        project.configure(system={"files": {"output": store.uri("{id}.png")}}, watch=QUICK)
+        project.evaluate()
+        store.downloads.clear()
+        sensor = Sensor(project)
+        assert (sensor.settle(2), store.downloads) == ([], [])
+        store.put("c1.png", (project.root / "photos/c2.png").read_bytes())
+        assert (sensor.settle(), set(store.downloads)) == ([store.uri("c1.png")], {"c1.png"})

@@ -57,7 +57,8 @@ class Executions:
         self._other_code = {uri: code.get(uri) for uri in self._runner.code_paths()}
         self._code_checked = time.monotonic()
         self.cache = Cache(execution_folder(pipeline, code), pipeline.attempt, fresh=self._fresh)
-        self._first = not len(self.cache)
+        # Another shard of this run may have begun the cache.
+        self._first = all(entry.attempt == pipeline.attempt for _, entry in self.cache.items())
 
     def named_uris(self, case: Case) -> list[str]:
         """The files that a case's input names: any that exists, and media files that do not yet."""

@@ -5,7 +5,7 @@ turn. The ordinary stage then writes the table from that cache. So a shard that 
 was kept, and whatever a shard leaves undone the ordinary stage does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
@@ -49,7 +49,9 @@ def shards_needed(pipeline: Pipeline, stage: Stage, run: Run, criteria: Sequence
     return min(wanted, max(needed.values(), default=0), *limits)
 
 
-def work_on(pipeline: Pipeline, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard) -> Iterator[None]:
+def work_on(
+    pipeline: Pipeline, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard
+) -> Generator[None, None, None]:
     """Do one shard's part, yielding after each case. Close it to stop."""
     if (run := pipeline.runs.stored(run_id)) is None:
         raise RunStopped(f"A worker does not find {run_id} in {pipeline.store.home}. It must share the store.")
