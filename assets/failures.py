@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import dagster as dg
 
 from oloproof_pipeline import errors
-from oloproof_pipeline.media.places import without_secrets
+from oloproof_pipeline.values import without_secrets
 
 
 def first_error(events: Iterable[dg.DagsterEvent]) -> tuple[str | None, str]:

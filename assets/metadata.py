@@ -9,11 +9,10 @@ import dagster as dg
 
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Metric
-from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.pipeline import Tally
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import STANDINGS, VERDICTS
-from oloproof_pipeline.values import shortened
+from oloproof_pipeline.values import shortened, without_secrets
 
 from .names import check_names
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import dagster as dg
 
 from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages import redeciding, watching
 from oloproof_pipeline.stages.pipeline import Options, Pipeline
 from oloproof_pipeline.store.runs import new_run_id
 from oloproof_pipeline.suite.deployment import Watch
+from oloproof_pipeline.values import without_secrets
 
 from .names import Names
 

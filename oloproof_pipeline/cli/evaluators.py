@@ -71,7 +71,7 @@ def try_(
     """Judge the labelled cases with a draft evaluator, and adopt nothing."""
     with opened(config, policy) as pipeline:
         version, trial = validation.try_file(pipeline, file)
-    outcome = "would clear" if trial.agreement.clears else "would not clear"
+    outcome = "would clear" if trial.clears else "would not clear"
     _say_trial(version, trial, f"{outcome} validation; nothing was adopted", as_json=as_json)
 
 
@@ -87,13 +87,14 @@ def retire(name: Name, by: By, reason: Reason = "", config: Config = DEFAULT_CON
 def _say_trial(version: validation.Version, trial: validation.Trial, outcome: str, *, as_json: bool) -> None:
     if as_json:
         names = {"criterion": version.criterion, "version": version.version, "served_models": trial.served_models}
-        say_json(names | asdict(trial.agreement) | {"confusion": asdict(trial.confusion)})
+        whole = {"clears": trial.clears, "shortfall": trial.shortfall, "confusion": asdict(trial.confusion)}
+        say_json(names | asdict(trial.agreement) | whole)
         return
     say(f"{one_line(version.criterion)}: {version.version} {outcome}", states=True)
     for line in (
         wording.agreement_text(trial.agreement),
         wording.bias_text(trial.agreement),
-        trial.agreement.shortfall,
+        trial.shortfall,
     ):
         if line:
             say(line)

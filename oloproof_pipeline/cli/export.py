@@ -8,6 +8,7 @@ import typer
 from oloproof_pipeline.cli.console import say, say_json
 from oloproof_pipeline.cli.init import refuse_unless_empty
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, RunName, opened
+from oloproof_pipeline.stages.standing import Ledger
 from oloproof_pipeline.store.export import export_run
 
 
@@ -22,7 +23,7 @@ def export(
         run_id = pipeline.runs.find(run).run_id
         folder = out or Path("exports", run_id)
         refuse_unless_empty(folder)
-        rows = export_run(pipeline.store, run_id, folder.resolve())
+        rows = export_run(pipeline.store, run_id, folder.resolve(), Ledger(pipeline.store).judged)
     if as_json:
         say_json({"run_id": run_id, "folder": str(folder), "rows": rows})
     else:

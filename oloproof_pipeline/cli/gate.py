@@ -34,7 +34,7 @@ def gate(
 ) -> None:
     """Decide a stored run again, against today's policy, labels and files."""
     with reporting(junit=junit, summary=summary) as write, opened(config, policy, verify=verify) as pipeline:
-        found = pipeline.runs.find(run)
+        found = gating.find_run(pipeline, run)
         if pipeline.policy.name is None and found.status == "completed":
             raise ConfigError(f"There is no release.yaml in {pipeline.root} to gate on. Name a policy with --policy.")
         report = gating.gate(pipeline, found, allow_stale=allow_stale)

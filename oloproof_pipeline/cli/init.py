@@ -76,7 +76,10 @@ def init(
         raise ConfigError(f"--system {system} should be module:function, such as app:describe.")
     workflow = None if ci is None else _new_workflow(ci, folder)
     if example or system or not (workflow and (folder / CONFIG_FILE).is_file()):
-        _start(folder, example, system)
+        try:
+            _start(folder, example, system)
+        except OSError as error:
+            raise ConfigError(f"{folder} cannot be written: {error.strerror or error}.") from error
     if workflow:
         path, text = workflow
         try:

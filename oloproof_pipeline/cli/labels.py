@@ -43,7 +43,7 @@ def export(
         if sample:
             drawn = labelling.draw_sample(store, found, criterion, sample, seed)
         else:
-            named = [case.strip() for listed in cases for case in listed.split(",")] if cases else None
+            named = [case.strip() for listed in cases for case in listed.split(",") if case.strip()] if cases else None
             drawn = labelling.choose_cases(store, found, criterion, named)
         label_sheets.export_sheet(pipeline, drawn, out, excel=excel)
     if as_json:

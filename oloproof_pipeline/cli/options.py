@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from oloproof_pipeline.cli.progress import terminal_progress
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.stages.pipeline import Options, Pipeline
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.suite.config import CONFIG_FILE
@@ -39,6 +40,9 @@ def policy_path(config: Path, policy: Path | None) -> str | None:
 
 @contextmanager
 def opened(config: Path, policy: Path | None = None, **options: Any) -> Iterator[Pipeline]:
+    # A store can be read with no YAML file beside it, but a file that is named must be there.
+    if config != DEFAULT_CONFIG and not config.exists():
+        raise ConfigError(f"There is no {config}, which --config names.")
     with (
         terminal_progress() as progress,
         Pipeline(config, Options(policy_path(config, policy), **options), progress) as pipeline,

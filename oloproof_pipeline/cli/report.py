@@ -30,7 +30,7 @@ def report(
 ) -> None:
     """Write a run, decided as `gate` decides it, as one offline page."""
     with reporting(html=html, include_content=include_content) as write, opened(config, policy) as pipeline:
-        decided = gating.gate(pipeline, pipeline.runs.find(run), allow_stale=allow_stale)
+        decided = gating.gate(pipeline, gating.find_run(pipeline, run), allow_stale=allow_stale)
         confirm_kept(pipeline, decided.run)
         write(pipeline, decided)
     content = "with" if include_content else "without"

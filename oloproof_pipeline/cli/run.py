@@ -21,13 +21,13 @@ from oloproof_pipeline.cli.options import (
 )
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.cases import preflight
 from oloproof_pipeline.stages.estimate import estimate_run
 from oloproof_pipeline.stages.gating import STOPPED, GateReport
 from oloproof_pipeline.stages.pipeline import Pipeline, Tally, stop_reason
 from oloproof_pipeline.stages.troubles import troubles
 from oloproof_pipeline.suite.dataset import read_cases
+from oloproof_pipeline.values import without_secrets
 
 
 def run(

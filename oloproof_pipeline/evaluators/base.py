@@ -21,7 +21,10 @@ CaseField = Literal["id", "input", "expected", "output", "metadata"]
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """`details` is JSON, such as transcripts and frame times. No field holds a path, a key or media bytes."""
+    """`details` is JSON, such as transcripts and frame times. No field holds a key or media bytes.
+
+    `rests_on` has the digest of each module that was loaded only during calls. It goes no further than the cache.
+    """
 
     status: Status
     reason: str = ""
@@ -31,6 +34,7 @@ class Verdict:
     served_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    rests_on: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +138,11 @@ class Evaluator(Block):
     @property
     def loaded_identity(self) -> Any:
         """What else a verdict depends on that is known only once code has been imported, as JSON."""
+        return None
+
+    @property
+    def served_as(self) -> str | None:
+        """The `served_model` of its verdicts, where that is known without a call."""
         return None
 
     @property

@@ -11,8 +11,8 @@ from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.suite.config import CallableName, Seconds
 from oloproof_pipeline.usercode.decorators import MEDIA, READABLE
 from oloproof_pipeline.usercode.host import Host
-from oloproof_pipeline.usercode.source import module_digests
-from oloproof_pipeline.values import as_text, shortened, to_json
+from oloproof_pipeline.usercode.source import module_digests, placeless
+from oloproof_pipeline.values import as_text, digest_of, shortened, to_json
 
 
 class Python(Evaluator):
@@ -23,7 +23,7 @@ class Python(Evaluator):
     unversioned: ClassVar[dict[str, Any]] = {"timeout_s": True}
 
     def named_content(self) -> dict[str, str]:
-        return module_digests(self._root, self.callable.partition(":")[0])
+        return {"modules": digest_of(placeless(self._modules))}
 
     @property
     def needs_validation(self) -> bool:
@@ -35,7 +35,13 @@ class Python(Evaluator):
 
     @property
     def loaded_identity(self) -> Any:
-        return self._host.hello()
+        return [self._host.hello()["declared"], placeless(self._host.hello()["loaded"])]
+
+    @cached_property
+    def served_as(self) -> str | None:
+        """A version is read from the source alone. Modules that only running it finds stand where a model would."""
+        loaded = {uri: digest for uri, digest in self._host.hello()["loaded"].items() if uri not in self._modules}
+        return f"modules {digest_of(placeless(loaded))[:19]}" if loaded and self.needs_validation else None
 
     @property
     def fields_read(self) -> tuple[CaseField, ...]:
@@ -64,7 +70,7 @@ class Python(Evaluator):
             case other:
                 wanted = "a bool, or a bool and a reason"
                 raise NoAnswer("evaluator_error", f"{self.callable} returned {shortened(to_json(other))}, not {wanted}")
-        return Verdict("pass" if passed else "fail", reason)
+        return Verdict("pass" if passed else "fail", reason, served_model=self.served_as, rests_on=reply["loaded"])
 
     def close(self) -> None:
         self._host.close()
@@ -76,6 +82,10 @@ class Python(Evaluator):
     @property
     def _reads(self) -> list[str]:
         return list(self._host.hello()["declared"].get("reads", READABLE))
+
+    @cached_property
+    def _modules(self) -> dict[str, str]:
+        return module_digests(self._root, self.callable.partition(":")[0])
 
     @cached_property
     def _host(self) -> Host:

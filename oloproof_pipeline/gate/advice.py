@@ -110,7 +110,7 @@ class _Adviser:
             )
         return self.say(
             f"{quantity(count, 'case')} had no verdict{hope}. See why with {INSPECT}; "
-            "`oloproof run` then retries what is missing."
+            "mend the cause, then `oloproof run`, which repeats only those cases."
         )
 
     def unsupported(self) -> Advice:

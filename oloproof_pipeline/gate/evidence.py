@@ -73,9 +73,9 @@ class Sample:
     In each Counts, `passed` and `failed` are labels, and `missing` is rows left blank or disputed.
     """
 
-    judged_pass: Counts
-    judged_fail: Counts
-    unjudged: Counts
+    judged_pass: Counts = Counts()
+    judged_fail: Counts = Counts()
+    unjudged: Counts = Counts()
 
     @property
     def labels(self) -> Counts:
@@ -97,6 +97,7 @@ class RunEvidence:
     """One metric of one run, over all cases or over one slice (`scope`, such as `metadata.colour=red`).
 
     `groups` is set where cases share a `group_id`: one Counts per group, and one for each case without.
+    `faulted` counts the verdicts on the cases outside `sample` that someone has labelled as failing.
     """
 
     metric: str
@@ -106,6 +107,7 @@ class RunEvidence:
     standing: Standing | None = None
     sample: Sample | None = None
     run_cases: int | None = None  # for a slice, the cases of the whole run, from which samples are drawn
+    faulted: Counts = Counts()
 
 
 @dataclass(frozen=True, slots=True)

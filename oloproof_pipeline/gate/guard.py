@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from oloproof_pipeline.gate.evidence import Confusion, Counts, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Confusion, RunEvidence, Sample
 from oloproof_pipeline.gate.measure import own_sample
 from oloproof_pipeline.gate.results import Metric
 from oloproof_pipeline.stats.binomial import at_least
@@ -48,7 +48,7 @@ def survives(rule: Rule, metric: Metric, evidence: RunEvidence, policy: Policy) 
 
 def _count_survives(spare: int, evidence: RunEvidence, errors: Leak, alpha: float) -> bool:
     """Had the unlabelled cases held one failure too many, would the judge have been unlikely to show so few?"""
-    sample = own_sample(evidence) or Sample(Counts(), Counts(), Counts())
+    sample = own_sample(evidence) or Sample()
     if evidence.counts.passed - sample.judged_pass.eligible <= spare:
         return True
     # Labels of earlier runs must not drown out what this run's own labels show.

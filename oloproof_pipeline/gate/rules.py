@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from oloproof_pipeline.gate.evidence import Sample
+from oloproof_pipeline.gate.evidence import Counts, Sample
 from oloproof_pipeline.gate.results import Figure, Metric, State
 from oloproof_pipeline.suite.policy import Rule
 
@@ -52,8 +52,9 @@ def hold_interval(rule: Rule, figure: Figure) -> Finding:
     return ("PASS", reasons[0]) if passes else ("FAIL", reasons[1]) if fails else (UNDECIDED, reasons[2])
 
 
-def with_labels(metric: Metric, sample: Sample) -> Metric:
+def with_labels(metric: Metric, sample: Sample, faulted: Counts) -> Metric:
     """The counts for a count rule: a label overrules the judge, and a pass whose label is blank is in doubt."""
     failures = metric.failures + sample.judged_pass.failed + sample.unjudged.failed - sample.judged_fail.passed
-    missing = max(metric.missing - sample.unjudged.observed, 0) + sample.judged_pass.missing
+    failures += faulted.passed + faulted.missing
+    missing = max(metric.missing - sample.unjudged.observed - faulted.missing, 0) + sample.judged_pass.missing
     return replace(metric, observed=metric.observed + metric.missing - missing, failures=failures, missing=missing)

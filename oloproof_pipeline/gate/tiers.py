@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from oloproof_pipeline.gate.agreement import clears_bars
-from oloproof_pipeline.gate.evidence import Evidence, RunEvidence, Standing
+from oloproof_pipeline.gate.evidence import Evidence, RunEvidence, Sample, Standing
 from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
@@ -50,8 +50,8 @@ def _decision(rule: Rule, metric: Metric, state: State, reasons: list[str], poli
 def _measure(rule: Rule, evidence: Evidence, policy: Policy) -> Metric:
     if not isinstance(evidence, RunEvidence):
         return measure_pairs(evidence, policy)
-    metric, sample = measure_run(evidence, policy), own_sample(evidence)
-    return with_labels(metric, sample) if sample and rule.max_failures is not None else metric
+    metric, sample = measure_run(evidence, policy), own_sample(evidence) or Sample()
+    return metric if rule.max_failures is None else with_labels(metric, sample, evidence.faulted)
 
 
 def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tuple[State, list[str]]:

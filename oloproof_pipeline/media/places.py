@@ -10,7 +10,6 @@ from typing import IO
 from urllib.parse import unquote
 
 from oloproof_pipeline.errors import MediaUnavailable, NoAnswer
-from oloproof_pipeline.values import without_secrets as without_secrets
 
 MAX_FILE_BYTES = 16 * 2**30
 REMOTE_SCHEMES = ("http://", "https://", "s3://")

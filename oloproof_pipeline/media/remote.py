@@ -14,7 +14,7 @@ import httpx
 import tenacity
 
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer, ServerDown
-from oloproof_pipeline.media.places import without_secrets
+from oloproof_pipeline.values import without_secrets
 
 T = TypeVar("T")
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Self
 
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
-from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.reports import junit, markdown, words
 from oloproof_pipeline.stages.gating import GateReport
 from oloproof_pipeline.stages.pipeline import Pipeline, stop_reason
+from oloproof_pipeline.values import without_secrets
 
 UNFINISHED = "The command began and did not finish."
+_PROJECT_SUFFIXES = (".yaml", ".yml", ".py", ".json", ".jsonl", ".csv", ".tsv", ".parquet")
 
 
 @dataclass
@@ -25,6 +26,10 @@ class ReportFiles:
     _written: set[str] = field(default_factory=set)
 
     def __enter__(self) -> Self:
+        for kind, path in self.paths.items():
+            # As in `--summary release.yaml`, typed as if the option were a switch.
+            if path.suffix.lower() in _PROJECT_SUFFIXES and os.path.isfile(path):
+                raise ConfigError(f"--{kind} {path} would overwrite a file that is no report. Name another.")
         refusals = [] if len(set(map(os.path.realpath, self.paths.values()))) == len(self.paths) else [_SAME_FILE]
         for kind, path in self.paths.items():
             # A pipe's reader takes the first close for the end.

@@ -18,7 +18,7 @@ from oloproof_pipeline.stages.pool import Job, in_order
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import VERDICTS
-from oloproof_pipeline.values import as_text, shortened
+from oloproof_pipeline.values import as_text, shortened, without_secrets
 
 MAX_CASES = 100
 MAX_FILES_A_CASE = 6
@@ -156,7 +156,7 @@ def _add_preview(file: File, source: MediaFile) -> None:
 
 
 def _text(text: str) -> str:
-    return shortened(places.without_secrets(text), MAX_CHARACTERS)
+    return shortened(without_secrets(text), MAX_CHARACTERS)
 
 
 def _size(size_bytes: int) -> str:

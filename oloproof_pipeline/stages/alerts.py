@@ -8,13 +8,12 @@ import tenacity
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision
-from oloproof_pipeline.media.places import without_secrets
 from oloproof_pipeline.stages.comparing import Comparison
 from oloproof_pipeline.stages.figures import decision_of
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import DECISIONS
-from oloproof_pipeline.values import shortened
+from oloproof_pipeline.values import shortened, without_secrets
 
 MAX_LINES = 10
 TIMEOUT_S = 10

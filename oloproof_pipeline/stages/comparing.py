@@ -153,8 +153,7 @@ def _pair(store: Store, candidate: Run, baseline: Run) -> tuple[list[Pair], Layo
         elif _differ(new[2][here], old[2][there]):
             unlike = "with another expected value"
         else:
-            replaced = any(old_files[there].get(uri, digest) != digest for uri, digest in new_files[here].items())
-            unlike = "with another input file" if replaced else None
+            unlike = "with another input file" if _replaced(new_files[here], old_files[there]) else None
         pairs.append(Pair(case_id, here, there, unlike))
     pairs += [Pair(case_id, None, there, "in the baseline only") for case_id, there in unmatched.items()]
     metadata, group_ids = ([*new[column], *(old[column][n] for n in unmatched.values())] for column in (3, 4))
@@ -163,6 +162,12 @@ def _pair(store: Store, candidate: Run, baseline: Run) -> tuple[list[Pair], Layo
 
 def _differ(one: str | None, other: str | None) -> bool:
     return one != other and digest_of(json.loads(one or "null")) != digest_of(json.loads(other or "null"))
+
+
+def _replaced(new: dict[str, str | None], old: dict[str, str | None]) -> bool:
+    """Whether one path holds two contents, or the two sides have no content in common."""
+    apart = bool(new and old) and set(new.values()).isdisjoint(old.values())
+    return apart or any(old.get(uri, digest) != digest for uri, digest in new.items())
 
 
 def _input_files(store: Store, run: Run) -> list[dict[str, str | None]]:

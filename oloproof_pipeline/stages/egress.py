@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.media import places
 from oloproof_pipeline.stages.browsing import stored_gate
 from oloproof_pipeline.stages.case_views import CaseView
 from oloproof_pipeline.stages.freshness import recorded_files
@@ -20,7 +19,7 @@ from oloproof_pipeline.store.store import FORMAT, Row, Store
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, RUN_TABLES, SAMPLES, VALIDATIONS, Table
 from oloproof_pipeline.store.transfer import as_json
 from oloproof_pipeline.suite.egress import Category
-from oloproof_pipeline.values import ABSENT, lookup, to_json, without_inline_media
+from oloproof_pipeline.values import ABSENT, lookup, to_json, without_inline_media, without_secrets
 
 # Text columns that hold neither content nor a place. A column that is named nowhere here counts as both.
 _NAMES = frozenset((
@@ -95,7 +94,7 @@ class _Veil:
         self._sealer, self._slices = Sealer(pipeline.store), run.slices
         self._content = "content" in withheld
         self._hider = Hider(pipeline.root, uris, self._sealer) if "artifacts" in withheld else None
-        self._signed = {bare for uri in uris if (bare := places.without_secrets(uri)) != uri}
+        self._signed = {bare for uri in uris if (bare := without_secrets(uri)) != uri}
 
     def row(self, row: Row) -> Row:
         case_id = row.get("case_id", "")
@@ -138,16 +137,14 @@ class _Veil:
         return to_json(self._value(json.loads(text))) if is_json else self._text(text)
 
     def _place(self, uri: str) -> str:
-        return self._hider.stand_in(uri) if self._hider else places.without_secrets(uri)
+        return self._hider.stand_in(uri) if self._hider else without_secrets(uri)
 
     def _text(self, text: str) -> str:
         text = without_inline_media(text)
         if self._hider:
             return self._hider.hide(text)
         # A signed address would hand over the file itself.
-        return _ADDRESS.sub(
-            lambda url: bare if (bare := places.without_secrets(url[0])) in self._signed else url[0], text
-        )
+        return _ADDRESS.sub(lambda url: bare if (bare := without_secrets(url[0])) in self._signed else url[0], text)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, dict):

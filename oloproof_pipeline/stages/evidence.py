@@ -12,7 +12,7 @@ from oloproof_pipeline.stages.standing import Ledger
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import CASES, VERDICTS
+from oloproof_pipeline.store.tables import CASES, OUTPUTS, VERDICTS
 from oloproof_pipeline.suite.policy import Rule
 from oloproof_pipeline.values import ABSENT, as_text, lookup
 
@@ -111,13 +111,20 @@ class RunVerdicts:
         for criterion in self.versions:
             statuses, standing = self.statuses(criterion), self.standing(criterion)
             labels = self._own_labels(criterion, statuses) if standing else {}
+            faulted = self._faulted(criterion) - labels.keys() if standing else set()
             for scope, positions in self.layout.scopes(self.run.slices, rules, criterion):
                 groups = self.layout.groups(positions)
                 by_group = tuple(counted(statuses[n] for n in group) for group in groups) if groups else None
                 counts = counted(statuses[n] for n in positions)
                 sample = _sample([(statuses[n], labels[n]) for n in positions if n in labels]) if labels else None
-                found.append(RunEvidence(criterion, counts, scope, by_group, standing, sample, run_cases=len(statuses)))
+                faults = counted(statuses[n] for n in positions if n in faulted) if faulted else Counts()
+                found.append(RunEvidence(criterion, counts, scope, by_group, standing, sample, len(statuses), faults))
         return found
+
+    def _faulted(self, criterion: str) -> set[int]:
+        faulted = self.ledger.faulted(criterion)
+        keys = self._store.columns(OUTPUTS, self.run.run_id, ("content_key",))[0] if faulted else ()
+        return {position for position, key in enumerate(keys) if key in faulted}
 
     def _own_labels(self, criterion: str, statuses: list[str]) -> dict[int, str]:
         """The label at each sampled position, as a status: missing where it is blank or disputed."""

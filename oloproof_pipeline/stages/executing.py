@@ -5,6 +5,7 @@ that the input names. It is reused only while every file that it recorded still 
 """
 
 import os
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +17,12 @@ from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.suite.dataset import Case
 from oloproof_pipeline.systems.base import Execution
+from oloproof_pipeline.usercode.source import placeless
 from oloproof_pipeline.values import digest_of, strings_in, to_json, without_inline_media
 
 MAX_PATH_CHARACTERS = 2048
 RECHECK_CODE_EVERY_S = 0.5
+_IN_NO_PATH = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 Named = dict[str, str | None]
 
@@ -32,11 +35,8 @@ def code_files(pipeline: Pipeline) -> dict[str, str]:
 
 
 def execution_folder(pipeline: Pipeline, code: dict[str, str]) -> Path:
-    # A module outside the project counts by its name, so that a new environment pays for nothing.
-    files = sorted((places.file_name(uri) if "://" in uri else uri, digest) for uri, digest in code.items())
-    return cache_folder(
-        pipeline.store, "executions", digest_of([pipeline.runner.digest, pipeline.runner.declared(), files])
-    )
+    system = [pipeline.runner.digest, pipeline.runner.declared(), placeless(code)]
+    return cache_folder(pipeline.store, "executions", digest_of(system))
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ class Executions:
         """The files that a case's input names: any that exists, and media files that do not yet."""
         uris = list(self._runner.files_of(case))
         for text in strings_in(case.input):
-            if len(text) > MAX_PATH_CHARACTERS or not text.isprintable() or not ("." in text or "/" in text):
+            if len(text) > MAX_PATH_CHARACTERS or _IN_NO_PATH.search(text) or not ("." in text or "/" in text):
                 continue
             if places.is_remote(text):
                 uris += [text] if formats.by_extension(places.file_name(text)) else []
@@ -96,9 +96,10 @@ class Executions:
         self._check_code()
         media = [item | {"uri": places.portable(self._root, item["uri"])} for item in execution.media]
         made = {item["uri"] for item in media if item["role"] == "output"}
-        after = {uri: self._index.digest(uri) for uri in lookup.named}
-        # An input may name where the output goes. A file that the call only read must not have changed under it.
-        steady = all(after[uri] == before or before is None or uri in made for uri, before in lookup.named.items())
+        # An input may name where the call writes. A file that the call only read must not have changed under it.
+        after = {uri: self._index.digest(uri) for uri in self.named_uris(case)}
+        made |= after.keys() - lookup.named.keys()
+        steady = all(after.get(uri) == before or before is None or uri in made for uri, before in lookup.named.items())
         named = {uri: digest for uri, digest in (after if steady else lookup.named).items() if uri not in made}
         answer = _answer(execution, media, named, lookup.why)
         if self._runner.paid:

@@ -19,6 +19,7 @@ from oloproof_pipeline.stages.standing import agreement_columns
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import DECISIONS, METRICS, OUTPUTS, STANDINGS, Table
+from oloproof_pipeline.suite.config import CONFIG_FILE
 from oloproof_pipeline.values import digest_of, without_secrets
 
 STOPPED = Outcome("BLOCK", 5)
@@ -70,7 +71,19 @@ def gate(pipeline: Pipeline, run: Run, *, allow_stale: bool = False) -> GateRepo
     changes = changes_since(pipeline, run.run_id)
     report = decide(pipeline.store, run, pipeline.policy, changes, allow_stale=allow_stale)
     record_gate(pipeline.store, report, pipeline.policy)
-    return replace(report, notes=report.notes + _drift_notes(pipeline, run))
+    whose = [] if run.config == pipeline.config.name else [f"This run came from {run.config}."]
+    return replace(report, notes=whose + report.notes + _drift_notes(pipeline, run))
+
+
+def find_run(pipeline: Pipeline, name: str) -> Run:
+    """The run to gate. Who names a YAML file and `latest` must not get the answer for another file's system."""
+    run = pipeline.runs.find(name)
+    if name == "latest" and pipeline.config.name not in (CONFIG_FILE, run.config):
+        raise ConfigError(
+            f"The latest run came from {run.config}, not {pipeline.config.name}. "
+            "Name the run by its id: `oloproof runs` lists them."
+        )
+    return run
 
 
 def decide(
@@ -100,7 +113,9 @@ def record_gate(store: Store, report: GateReport, policy: PolicyFile) -> None:
 def labels_digest(inputs: Sequence[RunEvidence]) -> str:
     """Changes exactly when labels or validations give a run's gate something new."""
     judged = (entry for entry in inputs if entry.standing and entry.scope is None)
-    return digest_of([(e.metric, e.standing and asdict(e.standing), e.sample and asdict(e.sample)) for e in judged])
+    return digest_of(
+        [(e.metric, [part and asdict(part) for part in (e.standing, e.sample, e.faulted)]) for e in judged]
+    )
 
 
 def settled(outcome: Outcome, run: Run, changes: Changes | None, *, allow_stale: bool) -> Outcome:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from oloproof_pipeline.media import formats, places
 from oloproof_pipeline.stages.sealing import Sealer
+from oloproof_pipeline.values import without_secrets
 
 # A shorter name with no extension, such as the `1` of /images/1, is more likely to be an ordinary word.
 MIN_BARE_NAME = 6
@@ -75,7 +76,7 @@ def is_stand_in(text: str) -> bool:
 
 
 def _spellings(root: Path, uri: str) -> Iterator[str]:
-    whole = places.without_secrets(uri) if places.is_remote(uri) else places.local_path(root, uri)
+    whole = without_secrets(uri) if places.is_remote(uri) else places.local_path(root, uri)
     paths, name = {uri, whole}, places.file_name(uri)
     # A message that was cut short may end inside a path. A folder of one word would be found everywhere.
     paths |= {folder for path in paths if "/" in (folder := path.rpartition("/")[0]).strip("/")}

@@ -137,8 +137,18 @@ class Judging:
         read = [record.output if name == "output" else getattr(record.case, name) for name in evaluator.fields_read]
         seen = [(item.role, item.name, item.mime_type, item.digest) for item in record.media if evaluator.sees(item)]
         question.key = digest_of([read, seen, question.reference and question.reference[0]])
-        _recall(question, record)
+        self._recall(question, record)
         return question
+
+    def _recall(self, question: Question, record: Record) -> bool:
+        if not (entry := question.cache.get(question.key or "")):
+            return False
+        verdict, earlier = entry.value, entry.attempt != question.cache.attempt
+        if earlier and any(self._index.digest(uri) != digest for uri, digest in verdict.get("rests_on", {}).items()):
+            return False
+        # Of the cases that share a content, only the one that paid says so.
+        question.verdict, question.from_cache = verdict, earlier or verdict["asked_by"] != _asker(question, record)
+        return True
 
     def _answer_all(self, record: Record, questions: list[Question] | None) -> Judged:
         questions = questions or self.questions(record)
@@ -153,7 +163,7 @@ class Judging:
                 reference = references.setdefault(item.uri, MediaFile(item, self._root))
             seen = tuple(file for file in files if evaluator.sees(file.item))
             with question.cache.claim(question.key):
-                if not _recall(question, record):
+                if not self._recall(question, record):
                     subject = Subject(case.id, case.input, case.expected, record.output, case.metadata, seen, reference)
                     question.verdict = self._verdict(evaluator, subject) | {"asked_by": _asker(question, record)}
                     reusable = evaluator.cacheable and question.verdict["status"] != "missing"
@@ -184,14 +194,6 @@ class Judging:
 
 def _asker(question: Question, record: Record) -> list[str]:
     return [record.case.id, question.evaluator.criterion]
-
-
-def _recall(question: Question, record: Record) -> bool:
-    if entry := question.cache.get(question.key or ""):
-        question.verdict = verdict = entry.value
-        # Of the cases that share a content, only the one that paid says so.
-        question.from_cache = entry.attempt != question.cache.attempt or verdict["asked_by"] != _asker(question, record)
-    return entry is not None
 
 
 def _reference_item(uri: str, digest: str, size_bytes: int) -> MediaItem:

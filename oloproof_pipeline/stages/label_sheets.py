@@ -1,6 +1,7 @@
 """Sheets out and sheets in. An import records all its labels or none."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -38,10 +39,11 @@ def export_sheet(pipeline: Pipeline, drawn: Sequence[Row], path: Path, *, excel:
 
 
 def refuse_to_overwrite(pipeline: Pipeline, path: Path) -> None:
-    """Someone's unimported work must not be replaced by a blank sheet."""
-    filled = False
-    with suppress(ConfigError):
-        filled = any(read_label_sheet(path))
+    """A blank sheet must replace neither someone's unimported work nor a file that is no sheet."""
+    try:
+        filled = os.path.isfile(path) and path.stat().st_size > 0 and any(list(read_label_sheet(path)))
+    except ConfigError as error:
+        raise ConfigError(f"{path} would be overwritten; choose another --out. {error}") from error
     if filled and not _already_imported(pipeline, path):
         raise ConfigError(f"{path} holds verdicts that have not been imported. Import it, or choose another --out.")
 

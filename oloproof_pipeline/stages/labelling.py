@@ -48,12 +48,11 @@ def choose_cases(store: Store, run: Run, criterion: str, case_ids: Sequence[str]
     """Record named cases for review, or with no names the failures. Their labels measure no judge."""
     statuses = statuses_of(store, run, criterion)
     positions = {case_id: n for n, case_id in enumerate(store.columns(OUTPUTS, run.run_id, ("case_id",))[0])}
-    if unknown := next((case_id for case_id in case_ids or () if case_id not in positions), None):
+    for unknown in (case_id for case_id in case_ids or () if case_id not in positions):
         raise ConfigError(f"{run.run_id} has no case {unknown}. {nearest(unknown, positions)}")
     failures = [position for position, status in enumerate(statuses) if status == "fail"]
-    return _record(
-        store, run, criterion, [positions[c] for c in dict.fromkeys(case_ids)] if case_ids else failures, None
-    )
+    chosen = failures if case_ids is None else [positions[case_id] for case_id in dict.fromkeys(case_ids)]
+    return _record(store, run, criterion, chosen, None)
 
 
 def statuses_of(store: Store, run: Run, criterion: str) -> list[str]:

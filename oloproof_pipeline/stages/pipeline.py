@@ -1,5 +1,6 @@
 """What every stage is given: one project's configuration, store and system, opened as they are needed."""
 
+import os
 import secrets
 from collections import Counter
 from collections.abc import Iterator
@@ -123,7 +124,7 @@ class Pipeline:
 
     @cached_property
     def policy(self) -> PolicyFile:
-        if self.options.policy is None and not (self.root / POLICY_FILE).exists():
+        if self.options.policy is None and not os.path.lexists(self.root / POLICY_FILE):
             return PolicyFile(None, Policy())
         return self.read_policy(self.options.policy or POLICY_FILE)
 

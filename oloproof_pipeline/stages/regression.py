@@ -1,5 +1,6 @@
 """The scheduled regression eval: its policies, its baseline, and what a fresh execution could overwrite."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS, MEDIA
 from oloproof_pipeline.suite.config import POLICY_FILE
 from oloproof_pipeline.suite.deployment import Schedule
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
-from oloproof_pipeline.values import digest_of
+from oloproof_pipeline.values import digest_of, without_secrets
 
 _REMEDY = "Write under current_case().output_dir, which is new for each execution."
 
@@ -63,7 +64,7 @@ def compare_with_baseline(pipeline: Pipeline, run_id: str) -> Regression:
     lost = [uri for uri, digest in old.items() if new.get(uri, digest) != digest] if pipeline.runner.paid else []
     warning = lost and (
         f"This run overwrote {quantity(len(lost), 'file')} of {baseline.run_id}, "
-        f"such as {places.without_secrets(lost[0])}. {_REMEDY}"
+        f"such as {without_secrets(lost[0])}. {_REMEDY}"
     )
     return Regression(tally, comparison, warning or None)
 
@@ -102,7 +103,7 @@ def overwrite_warning(pipeline: Pipeline) -> str | None:
 def _policy(pipeline: Pipeline) -> PolicyFile:
     name = schedule_of(pipeline).policy
     if name is None:
-        return pipeline.read_policy(POLICY_FILE if (pipeline.root / POLICY_FILE).exists() else None)
+        return pipeline.read_policy(POLICY_FILE if os.path.lexists(pipeline.root / POLICY_FILE) else None)
     with pipeline.project.at("schedule", "policy"):
         return pipeline.read_policy(name)
 

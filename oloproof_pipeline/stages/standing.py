@@ -1,7 +1,7 @@
 """Where an evaluator version stands against the labels. It needs only the store."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion, Standing
 from oloproof_pipeline.labels.consensus import MEASUREMENT, Consensus, confusion_cells, consensus
-from oloproof_pipeline.store.records import versions
+from oloproof_pipeline.store.records import version_in
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.store.store import Row, Store, current_rows
+from oloproof_pipeline.store.store import Row, Store, current_rows, file_columns
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, SAMPLES, VALIDATIONS, VERDICTS
 from oloproof_pipeline.suite.policy import Policy
 
@@ -42,17 +42,32 @@ class Ledger:
         """This version's verdict on each labelled content that it has been asked about."""
         validation = self.validation(version)
         judged: dict[str, str] = json.loads(validation["judged"] or "{}") if validation else {}
-        by_run: dict[str, list[Mapping[str, Any]]] = {}
-        for said in self.labelled(criterion).values():
-            for label in said.labels:
-                by_run.setdefault(label["run_id"], []).append(label)
-        for run_id, labels in sorted(by_run.items()):
-            if versions(self._store, run_id).get(criterion) == version:
-                statuses = self._store.columns(VERDICTS, run_id, ("status",), criterion)[0]
-                for label in labels:
-                    if statuses[label["position"]] != "missing" or label["content_key"] not in judged:
-                        judged[label["content_key"]] = statuses[label["position"]]
+        for key, status, _ in self.in_labelled_runs(criterion, version):
+            if judged.get(key, "missing") == "missing":
+                judged[key] = status
         return judged
+
+    def in_labelled_runs(self, criterion: str, version: str) -> Iterator[tuple[str, str, str | None]]:
+        """Content key, verdict and served model, newest first. Verdicts that a backfill has replaced count too."""
+        for run_id, keys in sorted(self.positions(criterion).items(), reverse=True):
+            for file in reversed(self._store.history(VERDICTS, run_id)):
+                if version_in(file) == (criterion, version):
+                    statuses, models = file_columns(file, ("status", "served_model"))
+                    yield from ((key, statuses[position], models[position]) for position, key in keys.items())
+
+    def positions(self, criterion: str) -> dict[str, dict[int, str]]:
+        """For each labelled run, the content key at each labelled position."""
+        runs: dict[str, dict[int, str]] = {}
+        for key, said in self.labelled(criterion).items():
+            for label in said.labels:
+                runs.setdefault(label["run_id"], {})[label["position"]] = key
+        return runs
+
+    def faulted(self, criterion: str) -> set[str]:
+        """The contents that anyone has labelled as failing, in a random sample or not."""
+        return {
+            label["content_key"] for label in self.labels if label["criterion"] == criterion and not label["passed"]
+        }
 
     def standing(self, criterion: str, version: str, served_models: Collection[str] = ()) -> Standing | None:
         """None for a check that is in use. Labels given after a validation count too."""

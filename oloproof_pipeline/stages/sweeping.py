@@ -11,7 +11,7 @@ from oloproof_pipeline.media import places
 from oloproof_pipeline.stages.freshness import Recorded, digests_now, drift, recorded_files
 from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.values import digest_of, shortened
+from oloproof_pipeline.values import digest_of, shortened, without_secrets
 
 MAX_NAMED = 5
 # Times are looked at between batches, and no request to a server is left in flight.
@@ -42,7 +42,7 @@ class Sweep:
         self.whose = digest_of([self.whose, whose])
         self.kinds[kind] = self.kinds.get(kind, 0) + 1
         if len(self.names) < MAX_NAMED:
-            self.names.append(shortened(places.without_secrets(name), 100))
+            self.names.append(shortened(without_secrets(name), 100))
 
     @property
     def text(self) -> str:

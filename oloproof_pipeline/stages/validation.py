@@ -17,9 +17,9 @@ from oloproof_pipeline.stages.judging import Judging
 from oloproof_pipeline.stages.pipeline import Pipeline
 from oloproof_pipeline.stages.standing import Ledger, agreement_columns
 from oloproof_pipeline.stages.verdicts import register
-from oloproof_pipeline.store.records import Record, records_at, versions
+from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
-from oloproof_pipeline.store.tables import EVALUATORS, VALIDATIONS, VERDICTS
+from oloproof_pipeline.store.tables import EVALUATORS, VALIDATIONS
 from oloproof_pipeline.suite.yaml_file import read_yaml
 from oloproof_pipeline.values import nearest, to_json
 
@@ -37,13 +37,30 @@ class Version:
 
 @dataclass(frozen=True)
 class Trial:
-    """`judged` is the verdict on each labelled content, by its key."""
+    """`judged` is the verdict on each labelled content, by its key.
+
+    Where several models answered, `served_models` cleared the bars on their own verdicts and `unproven_models` did not.
+    """
 
     labelled: dict[str, Consensus]
     judged: dict[str, str]
     served_models: list[str]
     confusion: Confusion
     agreement: Agreement
+    unproven_models: list[str]
+
+    @property
+    def clears(self) -> bool:
+        return self.agreement.clears and bool(self.served_models or not self.unproven_models)
+
+    @property
+    def shortfall(self) -> str:
+        unproven = (
+            f"{model} also answered, and does not clear the bars on its own verdicts. "
+            "Label a sample of a run that it judged."
+            for model in self.unproven_models
+        )
+        return " ".join(filter(None, (self.agreement.shortfall, *unproven)))
 
 
 def known_versions(pipeline: Pipeline) -> list[Version]:
@@ -93,13 +110,16 @@ def hold_against_labels(pipeline: Pipeline, version: Version) -> Trial:
         )
     judged = dict.fromkeys(labelled, "missing") | ledger.judged(version.criterion, version.version)
     earlier = ledger.validation(version.version)
-    models = dict(_served_in_runs(pipeline, version, labelled))
+    seen = reversed(list(ledger.in_labelled_runs(version.criterion, version.version)))
+    models = {key: model for key, status, model in seen if status != "missing"}
     if version.evaluator:
         version.evaluator.preflight()
         # Seen cases come from the cache, so this pays only for the unseen, and learns of any --rejudge.
-        cases = list(_intact_cases(pipeline, labelled, version.evaluator))
+        cases = list(_intact_cases(pipeline, ledger.positions(version.criterion), version.evaluator))
         pipeline.progress.begin("Judging labelled cases", len(cases))
-        unseen = [case for case in cases if version.evaluator.cacheable or judged[case.content_key] == "missing"]
+        served_as = version.evaluator.served_as
+        known = {key for key, status in judged.items() if status != "missing" and models.get(key) == served_as}
+        unseen = [case for case in cases if version.evaluator.cacheable or case.content_key not in known]
         with pipeline.turn(), closing(Judging(pipeline, [version.evaluator]).verdicts(unseen)) as answered:
             for record, (question,) in answered:
                 if question.verdict and question.verdict["status"] != "missing":
@@ -107,8 +127,15 @@ def hold_against_labels(pipeline: Pipeline, version: Version) -> Trial:
                     models[record.content_key] = question.verdict.get("served_model")
                 pipeline.progress.advance()
     served = sorted(set(filter(None, models.values()))) or (earlier and earlier["served_models"]) or []
-    confusion = Confusion(**confusion_cells(labelled, judged))
-    return Trial(labelled, judged, served, confusion, assess(confusion, pipeline.policy.policy))
+    confusion, policy = Confusion(**confusion_cells(labelled, judged)), pipeline.policy.policy
+
+    def clears_alone(model: str) -> bool:
+        its = {key: judged[key] for key in models if models[key] == model}
+        return assess(Confusion(**confusion_cells(labelled, its)), policy).clears
+
+    unproven = [model for model in served if not clears_alone(model)] if models and len(served) > 1 else []
+    proven = [model for model in served if model not in unproven]
+    return Trial(labelled, judged, proven, confusion, assess(confusion, policy), unproven)
 
 
 def validate(pipeline: Pipeline, version: Version, by: str, note: str = "") -> Trial:
@@ -121,10 +148,10 @@ def validate(pipeline: Pipeline, version: Version, by: str, note: str = "") -> T
             f"{version.criterion}: {earlier['decided_by']} retired this version. Change it to make a new one."
         )
     trial = hold_against_labels(pipeline, version)
-    if not trial.agreement.clears:
+    if not trial.clears:
         raise ConfigError(
             f"{version.criterion}: {version.version} is not validated.\n"
-            f"{agreement_text(trial.agreement)}\n{trial.agreement.shortfall}"
+            f"{agreement_text(trial.agreement)}\n{trial.shortfall}"
         )
     label_ids = [label["label_id"] for said in trial.labelled.values() for label in said.labels]
     evidence = {"served_models": trial.served_models, "label_ids": label_ids, "judged": to_json(trial.judged)}
@@ -150,28 +177,10 @@ def _decide(pipeline: Pipeline, version: Version, status: str, by: str, note: st
         pipeline.store.write(VALIDATIONS, [row], part=version.version)
 
 
-def _positions(labelled: dict[str, Consensus]) -> dict[str, dict[int, str]]:
-    """For each labelled run, the content key at each labelled position."""
-    runs: dict[str, dict[int, str]] = {}
-    for key, said in labelled.items():
-        for label in said.labels:
-            runs.setdefault(label["run_id"], {})[label["position"]] = key
-    return runs
-
-
-def _served_in_runs(
-    pipeline: Pipeline, version: Version, labelled: dict[str, Consensus]
-) -> Iterator[tuple[str, str | None]]:
-    for run_id, keys in _positions(labelled).items():
-        if versions(pipeline.store, run_id).get(version.criterion) == version.version:
-            models = pipeline.store.columns(VERDICTS, run_id, ("served_model",), version.criterion)[0]
-            yield from ((key, models[position]) for position, key in keys.items())
-
-
-def _intact_cases(pipeline: Pipeline, labelled: dict[str, Consensus], evaluator: Evaluator) -> Iterator[Record]:
+def _intact_cases(pipeline: Pipeline, positions: dict[str, dict[int, str]], evaluator: Evaluator) -> Iterator[Record]:
     """Each labelled content once, from a run whose files still hold it."""
     found = set()
-    for run_id, keys in _positions(labelled).items():
+    for run_id, keys in positions.items():
         for record in records_at(pipeline.store, run_id, keys).values():
             if record.content_key not in found and all(pipeline.index.digest(i.uri) == i.digest for i in record.media):
                 found.add(record.content_key)

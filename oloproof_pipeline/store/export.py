@@ -2,14 +2,16 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
 
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.records import version_in
-from oloproof_pipeline.store.store import FORMAT, Row, Store, revision_of
+from oloproof_pipeline.store.store import FORMAT, Row, Store, current_rows, revision_of
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, RUN_TABLES, SAMPLES, VALIDATIONS, VERDICTS, Table
+from oloproof_pipeline.values import to_json
 
 
 def project_rows(store: Store, run_id: str) -> dict[Table, list[Row]]:
@@ -26,8 +28,11 @@ def project_rows(store: Store, run_id: str) -> dict[Table, list[Row]]:
     }
 
 
-def export_run(store: Store, run_id: str, folder: Path) -> dict[str, int]:
-    """Write a store that holds one run, with its history. Returns each table's number of current rows."""
+def export_run(store: Store, run_id: str, folder: Path, judged: Callable[[str, str], dict[str, str]]) -> dict[str, int]:
+    """Write a store that holds one run, with its history. Returns each table's number of current rows.
+
+    `judged` gives a criterion and version's verdicts on labelled content, most of which stand in runs that stay behind.
+    """
     exported = Store(folder)
     exported.create()
     (folder / ".gitignore").unlink()
@@ -36,6 +41,8 @@ def export_run(store: Store, run_id: str, folder: Path) -> dict[str, int]:
             with disk.whole_file(exported.folder(table, run_id) / file.name) as partial, disk.writing(partial):
                 shutil.copyfile(file, partial)
     wanted = project_rows(store, run_id)
+    for row in current_rows(VALIDATIONS, wanted[VALIDATIONS]):
+        row["judged"] = to_json(judged(row["criterion"], row["evaluator_version"]))
     for table, rows in wanted.items():
         for file in store.history(table):
             if kept := [row for row in rows if row["revision"] == revision_of(file)]:

@@ -121,10 +121,8 @@ class Store:
         """Whole columns of a run, which is far quicker than its rows."""
         values: list[list[Any]] = [[] for _ in names]
         for file in self.files(table, run_id, part):
-            with disk.open_parquet(file) as source:
-                read = source.read(list(names), use_threads=False)
-            for column, name in zip(values, names, strict=True):
-                column.extend(read[name].to_pylist())
+            for column, read in zip(values, file_columns(file, names), strict=True):
+                column.extend(read)
         return values
 
     def at(self, table: Table, run_id: str, positions: Iterable[int], part: str | None = None) -> dict[int, Row]:
@@ -152,6 +150,12 @@ def current_rows(table: Table, history: list[Row]) -> list[Row]:
     latest = {tuple(row[name] for name in table.current_by): row["revision"] for row in history}
     rows = [row for row in history if row["revision"] == latest[tuple(row[name] for name in table.current_by)]]
     return [row for row in rows if table is not LABELS or row["passed"] is not None]
+
+
+def file_columns(file: Path, names: Sequence[str]) -> list[list[Any]]:
+    with disk.open_parquet(file) as source:
+        read = source.read(list(names), use_threads=False)
+    return [read[name].to_pylist() for name in names]
 
 
 def scan_file(file: Path, columns: Sequence[str] | None = None) -> Iterator[Row]:

@@ -56,7 +56,8 @@ def _case(row: Any, unnamed: Counter[str]) -> Case:
     if not isinstance(row, dict):
         raise ValueError(f'a case is an object such as {{"input": ...}}, not {shortened(repr(row), 40)}')
     if row.get("input") is None:
-        raise ValueError(f"input is required, and this case has only: {shortened(', '.join(row)) or 'nothing'}")
+        has = "it is null" if "input" in row else f"this case has only: {shortened(', '.join(row)) or 'nothing'}"
+        raise ValueError(f"input is required, and {has}")
     if too_deep(row):
         raise ValueError(f"nested past the limit of {MAX_DEPTH} levels")
     metadata = row.get("metadata")

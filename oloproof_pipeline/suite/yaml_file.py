@@ -108,7 +108,9 @@ def read_yaml(path: Path) -> Document:
         return Document(path.name, loader.construct_document(root), root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path.name}:{line}: not valid YAML: {error.problem}.{_hint(error)}") from error
+        raise ConfigError(
+            f"{path.name}:{line}: not valid YAML: {str(error.problem).removeprefix('but ')}.{_hint(error)}"
+        ) from error
     except yaml.YAMLError as error:
         raise ConfigError(f"{path.name} is not UTF-8 text; save it as UTF-8. {error}") from error
     except RecursionError as error:
@@ -149,6 +151,8 @@ def _sentence(model: type[BaseModel], problem: ErrorDetails) -> str:
         return f"{place[-1]} is required."
     if kind == "value_error":
         return problem["msg"].removeprefix("Value error, ").rstrip(".") + ("" if problem["msg"][-1] == "?" else ".")
+    if kind == "too_short":
+        return "should not be empty."
     wanted = {"tuple_type": "should be a list", "model_type": "should be keys and values"}.get(kind)
     return f"{wanted or problem['msg'].removeprefix('Input ')}, not {shortened(repr(problem['input']), 60)}."
 

@@ -3,7 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,9 @@ from oloproof_pipeline.values import digest_of
 TRIES = 3
 FIRST_WAIT_S = 0.5
 GIVE_UP_RETRYING_AFTER = 8
-SECRET_HEADER = re.compile("auth|key|token|secret|cookie|signature|password", re.IGNORECASE)
+# Whole words only: X-Max-Tokens and X-Author may change the answer.
+SECRET_HEADER = re.compile("(auth|authorization|key|token|secret|cookie|signature|password)(?![a-z])", re.IGNORECASE)
+_SECRET_IN_URL = re.compile(r"(?<=://)[^/?@]*@|(?<=[?&])(api[_-]?key|access[_-]?token|token)=[^&]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,10 @@ class Runner(ABC):
         left_out: dict[str, Any] = {"timeout_s": True, "http": {"timeout_s", "headers"}}
         headers = self.block.http.headers if self.block.http else {}
         public = {name.lower(): value for name, value in headers.items() if not SECRET_HEADER.search(name)}
-        return digest_of([self.block.model_dump(mode="json", exclude_defaults=True, exclude=left_out), public])
+        block = self.block.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
+        if self.block.http:
+            block["http"]["url"] = _SECRET_IN_URL.sub("", self.block.http.url)
+        return digest_of([block, public])
 
     def start(self) -> None:  # noqa: B027
         """Begin whatever is slow to set up, without waiting for it."""
@@ -100,8 +105,16 @@ class Runner(ABC):
         import glob
 
         for match in glob.iglob(pattern.replace("\\", "/"), root_dir=self.root, recursive=True):
-            path = self.root / match
-            for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+            for file in _files_under(self.root / match):
                 uri = places.portable(self.root, str(file))
                 if not {"__pycache__", ".oloproof", ".git", ".DS_Store", OUTPUT_FOLDER} & set(uri.split("/")):
                     yield uri
+
+
+def _files_under(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, as the system would follow them, but not round in a circle."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and (real := path.resolve()) not in above:
+        for entry in path.iterdir():
+            yield from _files_under(entry, (*above, real))

@@ -3,19 +3,27 @@
 import ast
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from oloproof_pipeline.media import places
 from oloproof_pipeline.values import digest_of_bytes
 
-_OURS = str(Path(__file__).parents[1]) + os.sep
+_PACKAGE = Path(__file__).parents[1]
+_NOT_THE_USERS = tuple(
+    f"{path}{os.sep}" for path in (_PACKAGE, _PACKAGE.with_name("oloproof"), Path(os.__file__).parent)
+)
 
 
-def in_project(root: Path, file: str) -> bool:
-    """Whether a module is the project's own, rather than part of an environment kept in its folder."""
-    installed = f"{os.sep}site-packages{os.sep}" in file or file.startswith((_OURS, os.path.dirname(os.__file__)))
-    return file.startswith(os.path.join(root, "")) and not installed
+def is_own(file: str) -> bool:
+    """Whether a module is the user's own, wherever it stands: neither installed, Python's nor ours."""
+    installed = any(f"{os.sep}{folder}{os.sep}" in file for folder in ("site-packages", "dist-packages"))
+    return os.path.isabs(file) and not installed and not file.startswith(_NOT_THE_USERS)
+
+
+def placeless(digests: Mapping[str, str]) -> list[tuple[str, str]]:
+    """For a key. A file outside the project counts by its name, so that a move or a new environment costs nothing."""
+    return sorted((places.file_name(uri) if "://" in uri else uri, digest) for uri, digest in digests.items())
 
 
 def module_digests(root: Path, module: str, also: Iterable[str] = ()) -> dict[str, str]:

@@ -7,7 +7,6 @@ import asyncio
 import contextvars
 import functools
 import importlib
-import importlib.machinery
 import inspect
 import json
 import os
@@ -17,6 +16,7 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -26,31 +26,28 @@ from oloproof_pipeline.media import places
 from oloproof_pipeline.usercode.decorators import DECLARED, EvaluatedCase
 from oloproof_pipeline.usercode.host import MAX_MESSAGE_BYTES
 from oloproof_pipeline.usercode.recorder import CURRENT, CaseRecorder
-from oloproof_pipeline.usercode.source import in_project
+from oloproof_pipeline.usercode.source import is_own
 from oloproof_pipeline.values import MAX_DEPTH, digest_of_bytes, shortened, too_deep
 
 ROOT = Path.cwd()
 LOADED: dict[str, str] = {}
+_cached_code = SourceFileLoader.get_code
 
 Message = dict[str, Any]
 
 
-class ProjectLoader(importlib.machinery.SourceFileLoader):
+def own_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
     """Notes the digest of the very bytes that run, and skips bytecode, which misses an edit made within a second."""
-
-    def get_code(self, fullname: str) -> CodeType | None:
-        if not in_project(ROOT, self.path):
-            return super().get_code(fullname)
-        source = self.get_data(self.path)
-        LOADED[places.portable(ROOT, self.path)] = digest_of_bytes(source)
-        return self.source_to_code(source, self.path)
+    if not is_own(path := os.path.abspath(loader.path)):
+        return _cached_code(loader, fullname)
+    source = loader.get_data(path)
+    LOADED[places.portable(ROOT, path)] = digest_of_bytes(source)
+    return loader.source_to_code(source, path)
 
 
 def load(target: str) -> Callable[[Any], Any]:
-    extensions = (importlib.machinery.ExtensionFileLoader, importlib.machinery.EXTENSION_SUFFIXES)
-    bytecode = (importlib.machinery.SourcelessFileLoader, [".pyc"])
-    sys.path_hooks.insert(0, importlib.machinery.FileFinder.path_hook(extensions, (ProjectLoader, [".py"]), bytecode))
-    sys.path_importer_cache.clear()
+    # On the class, since a path hook misses editable installs and modules that are loaded by their file's name.
+    SourceFileLoader.get_code = own_code  # type: ignore[method-assign, assignment]
     sys.path.insert(0, str(ROOT))
     module, _, name = target.partition(":")
     function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
@@ -65,7 +62,7 @@ def load(target: str) -> Callable[[Any], Any]:
 
 def described(error: BaseException) -> str:
     """The error and the project's innermost line, in place of a traceback."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if in_project(ROOT, frame.filename)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own(frame.filename)]
     place = f" ({places.portable(ROOT, frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
     kind = "" if isinstance(error, OloproofError) else f"{type(error).__name__}: "
     return f"{kind}{shortened(str(error), 2000)}{place}"
