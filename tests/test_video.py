@@ -4,6 +4,7 @@ import json
 import re
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -155,9 +156,10 @@ def test_a_video_cut_anywhere_is_damaged(tmp_path, name, piped):
 
 def test_a_corrupt_frame_after_the_last_one_asked_for_is_noticed(tmp_path):
     data = clip(tmp_path / "a.mp4", [photo(seed, (96, 64)) for seed in range(20)]).read_bytes()
-    at = data.index(b"moov") * 3 // 4
+    with av.open(tmp_path / "a.mp4") as container:
+        at = list(container.demux())[15].pos
     with pytest.raises(DamagedMedia):
-        frames_at(recorded(written(tmp_path / "a.mp4", data[:at] + bytes(2000) + data[at + 2000 :])), [0])
+        frames_at(recorded(written(tmp_path / "a.mp4", data[:at] + b"\xff" * 64 + data[at + 64 :])), [0])
 
 
 @pytest.mark.parametrize("name", ["mp4", "webm", "avi", "mp3", "flac", "ogg", "aac"])

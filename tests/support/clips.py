@@ -102,6 +102,8 @@ def clip(path, frames=(), *, fps=10, times=None, sound=None, rate=48000, rotatio
             video = container.add_stream(VIDEO_CODECS.get(path.suffix, "libx264"), fps)
             video.width, video.height = frames[0].size
             video.bit_rate = 300_000
+            # With its macroblock tree, x264 does not always give the same bytes for the same frames.
+            video.options = {"mbtree": "0"} if video.name == "libx264" else {}
             if times:
                 video.codec_context.time_base = Fraction(1, 1000)
             if aspect:
