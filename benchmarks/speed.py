@@ -17,6 +17,17 @@ from timing_judge import TimingJudge
 
 OURS = Path(sys.executable).with_name("oloproof")
 CASES, CHANGED = 2000, 20
+REPEAT = """
+import sys
+from oloproof_pipeline.cli.app import invoke
+sys.exit(max(invoke(["run"]) for _ in range(int(sys.argv[1]))))
+"""
+TICK = """
+from pathlib import Path
+from oloproof_pipeline.stages import pipeline, watching
+with pipeline.Pipeline(Path()) as project:
+    print(watching.watch(project, None).message)
+"""
 
 
 @dataclass
@@ -87,14 +98,18 @@ def side_by_side(bench: Bench, cases: int, changed: int) -> None:
 
 
 def slow_judge(bench: Bench) -> None:
-    concurrency, delay_s, rates = 64, 0.2, []
+    concurrency, delay_s = 64, 0.2
+    passes = {"beside the two checks": (), "alone": ("run", "--rejudge", "apt")}
+    rates: dict[str, list[float]] = {name: [] for name in passes}
     with TimingJudge(delay_s) as judge:
         for _ in range(bench.repeats):
             root = bench.project(CASES, judge, concurrency)
-            run(root, judge, CASES)
-            rates.append(judge.per_second())
-    rate, ideal = statistics.median(rates), concurrency / delay_s
-    print(f"A judge of {delay_s} s, {concurrency} at once: {rate:.0f} a second, {rate / ideal:.0%} of {ideal:.0f}")
+            for name, arguments in passes.items():
+                run(root, judge, CASES, *arguments)
+                rates[name].append(judge.per_second())
+    for name, rate in zip(rates, map(statistics.median, rates.values()), strict=True):
+        share = rate * delay_s / concurrency
+        print(f"A judge of {delay_s} s, {concurrency} at once, {name}: {rate:.0f} a second, {share:.0%} of the ideal")
 
 
 def ten_times(bench: Bench) -> None:
@@ -114,21 +129,25 @@ def many_small(bench: Bench) -> None:
         workload.write_project(root, cases, judge.url)
         for step, calls, *arguments in (("first run", cases), ("nothing changed", 0), ("gate", 0, "gate", "latest")):
             print(f"{cases:,} small cases, {step}: {shown([run(root, judge, calls, *arguments)])}")
+        tick = timed([sys.executable, "-c", TICK], root)
+        print(f"{cases:,} small cases, a sensor's tick: {shown([tick])}. {tick.output.strip()}")
 
 
 def long_history(bench: Bench) -> None:
-    runs, times = 300, []
+    runs = 300
     with TimingJudge() as judge:
-        root = bench.project(CASES, judge)
-        run(root, judge, CASES)
-        for _ in range(runs + 4):
-            times.append(run(root, judge, 0))
-            if len(times) == 5:
-                early_gate = [run(root, judge, 0, "gate", "latest") for _ in range(5)]
-        late_gate = [run(root, judge, 0, "gate", "latest") for _ in range(5)]
-    for step, early, late in (("run", times[:5], times[-5:]), ("gate", early_gate, late_gate)):
-        ratio = median(late) / median(early)
-        print(f"{step}: {shown(early)} on a new store, {shown(late)} after {runs} runs, ratio {ratio:.2f}")
+        old = bench.project(CASES, judge)
+        run(old, judge, CASES)
+        new = shutil.copytree(old, bench.folder / "new")
+        run(new, judge, 0)
+        # One process for them all, which saves only the imports.
+        if (history := timed([sys.executable, "-c", REPEAT, str(runs - 1)], old)).exit_code:
+            sys.exit(history.output[-2000:])
+        for arguments in (("run",), ("gate", "latest")):
+            pairs = [[run(root, judge, 0, *arguments) for root in (new, old)] for _ in range(bench.repeats)]
+            early, late = map(list, zip(*pairs, strict=True))
+            ratio = median(late) / median(early)
+            print(f"{arguments[0]}: {shown(early)} on a new store, {shown(late)} after {runs} runs, ratio {ratio:.2f}")
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -144,7 +163,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--peer", type=Path, help="the Oloproof package's command, in an environment of its own")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="oloproof-bench-") as folder:
         bench = Bench(Path(folder), options.peer and options.peer.absolute(), options.repeats)
