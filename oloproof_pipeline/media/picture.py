@@ -45,6 +45,8 @@ class PictureFacts:
 
 @dataclass(frozen=True, slots=True)
 class _Decoded:
+    """With no `sketches`, `first` is the whole picture, and is sketched only if a check asks."""
+
     facts: PictureFacts
     sketches: tuple[Sketch, ...]
     first: Image.Image | None = None
@@ -65,18 +67,26 @@ def inspect_picture(file: MediaFile) -> PictureFacts:
 
 def sketches(file: MediaFile, *, exact: bool) -> tuple[Sketch, ...]:
     """One sketch a frame. Unless `exact`, a large JPEG gives a rough one."""
-    found = file.derive(_decode_cheaply).sketches
-    return file.derive(_decode_fully).sketches if exact and found[0].rough else found
+    found = file.derive(_quick_sketches)
+    return file.derive(_exact_sketches) if exact and found[0].rough else found
+
+
+def _quick_sketches(file: MediaFile) -> tuple[Sketch, ...]:
+    return _sketched(file.derive(_decode_cheaply))
+
+
+def _exact_sketches(file: MediaFile) -> tuple[Sketch, ...]:
+    with opened(file) as (name, image), _turn_of(image):
+        return _sketched(_whole(file, name, image))
+
+
+def _sketched(decoded: _Decoded) -> tuple[Sketch, ...]:
+    return (sketch_of(decoded.first),) if decoded.first and not decoded.sketches else decoded.sketches
 
 
 def _decode_cheaply(file: MediaFile) -> _Decoded:
     with opened(file) as (name, image), _turn_of(image):
         return (name == "jpeg" and _reduced(file, image)) or _whole(file, name, image)
-
-
-def _decode_fully(file: MediaFile) -> _Decoded:
-    with opened(file) as (name, image), _turn_of(image):
-        return _whole(file, name, image)
 
 
 def _turn_of(image: Image.Image) -> AbstractContextManager[object]:
@@ -101,14 +111,16 @@ def _whole(file: MediaFile, name: str, image: Image.Image) -> _Decoded:
     found: list[Sketch] = []
     for upright in _frames(file, name, image):
         seen = _on_ground(upright, "white")
-        sketch = sketch_of(seen, _milliseconds(image))
-        if sketch.flat and upright.mode == "RGBA" and len(set(upright.getchannel("A").getextrema())) > 1:
-            # A white logo is no blank picture.
-            sketch = sketch_of(_on_ground(upright, "black"), sketch.milliseconds)
         if not found:
             size = seen.size
             plain = upright.mode != "RGBA" and _stored_plainly(file, name, image)
             first = seen if seen.width * seen.height <= _KEPT_PIXELS else None
+            if first and upright.mode != "RGBA" and _frame_count(name, image) == 1:
+                return _Decoded(PictureFacts(name, *size, plain), (), first)
+        sketch = sketch_of(seen, _milliseconds(image))
+        if sketch.flat and upright.mode == "RGBA" and len(set(upright.getchannel("A").getextrema())) > 1:
+            # A white logo is no blank picture.
+            sketch = sketch_of(_on_ground(upright, "black"), sketch.milliseconds)
         found.append(sketch)
     return _Decoded(PictureFacts(name, *size, plain and len(found) == 1, len(found)), tuple(found), first)
 
@@ -121,7 +133,7 @@ def _frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[Image.Im
     elif name == "jpeg" and (decoded := jpeg_pixels(file, image, image.mode)):
         yield _turned(decoded, _orientation(image))
         return
-    count = getattr(image, "n_frames", 1) if name in _SEQUENCE_FORMATS else 1
+    count = _frame_count(name, image)
     label = file.item.label
     limits.hold(label, count, limits.MAX_ANIMATION_FRAMES, "frames")
     pixels = 0
@@ -135,6 +147,10 @@ def _frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[Image.Im
         pixels += area
         image.load()
         yield _upright(image)
+
+
+def _frame_count(name: str, image: Image.Image) -> int:
+    return getattr(image, "n_frames", 1) if name in _SEQUENCE_FORMATS else 1
 
 
 def _milliseconds(image: Image.Image) -> float:
