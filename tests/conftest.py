@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,10 @@ from tests.support.projects import Catalogue
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 for name in ("DAGSTER_HOME", "OLOPROOF_HOME", "OLOPROOF_PROJECT", "OLOPROOF_DEBUG"):
     os.environ.pop(name, None)
+
+# A job in the background inherits an ignored SIGINT, and a Dagster run copies that to SIGTERM. The servers that
+# tests start would inherit both, and never stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
