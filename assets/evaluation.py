@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import dagster as dg
 
+from oloproof_pipeline.annotation import samples
+from oloproof_pipeline.config.policy import Rule
+from oloproof_pipeline.engine import cases, media_records, outputs, verdicts
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.stages import cases, gating, labelling, media_records, outputs, verdicts
-from oloproof_pipeline.stages.pipeline import Pipeline, Tally
+from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.store import RUN_ID
-from oloproof_pipeline.suite.policy import Rule
 
 from . import metadata
 from .metadata import materialised
@@ -91,7 +93,7 @@ def _execution(names: Names) -> dg.AssetsDefinition:
 
 def _freeze(pipeline: Pipeline, run_id: str) -> Tally:
     if pipeline.options.trigger == "schedule" and pipeline.runs.stored(run_id) is None:
-        from oloproof_pipeline.stages.regression import check_schedule
+        from oloproof_pipeline.automation.regression import check_schedule
 
         check_schedule(pipeline)
     return cases.freeze_cases(pipeline, run_id)
@@ -136,7 +138,7 @@ def _judging(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
 def _labels(names: Names) -> dg.AssetsDefinition:
     @dg.asset(key=names.key("label_sets"))
     def label_sets(context: Context, oloproof: Resource) -> dg.MaterializeResult[None]:
-        tally = labelling.label_sets(oloproof.of(names.config, context))
+        tally = samples.label_sets(oloproof.of(names.config, context))
         counts = {f"{criterion} labels": count for criterion, count in tally.computed.items()}
         return materialised(names.key("label_sets"), tally, counts)
 

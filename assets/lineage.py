@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.project.project import Pipeline
 from oloproof_pipeline.store import tables
 
 from .names import Names

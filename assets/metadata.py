@@ -9,7 +9,7 @@ import dagster as dg
 
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Metric
-from oloproof_pipeline.stages.pipeline import Tally
+from oloproof_pipeline.project.project import Tally
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import STANDINGS, VERDICTS
 from oloproof_pipeline.values import shortened, without_secrets
@@ -17,8 +17,8 @@ from oloproof_pipeline.values import shortened, without_secrets
 from .names import check_names
 
 if TYPE_CHECKING:
-    from oloproof_pipeline.stages.comparing import Comparison
-    from oloproof_pipeline.stages.gating import GateReport
+    from oloproof_pipeline.release.comparing import Comparison
+    from oloproof_pipeline.release.gating import GateReport
 
 WORKBENCH_FILE = "workbench.url"
 MAX_CASES = 10

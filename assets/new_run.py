@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Pipeline
 from oloproof_pipeline.store.runs import new_run_id
 
 from .names import Names

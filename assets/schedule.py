@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from oloproof_pipeline.automation import alerts, regression
 from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.stages import alerts, regression
-from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Pipeline
 from oloproof_pipeline.store.runs import new_run_id
 
 from . import metadata

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import dagster as dg
 
+from oloproof_pipeline.automation import label_sensor, media_sensor
+from oloproof_pipeline.config.deployment import Watch
 from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.stages import redeciding, watching
-from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Pipeline
 from oloproof_pipeline.store.runs import new_run_id
-from oloproof_pipeline.suite.deployment import Watch
 from oloproof_pipeline.values import without_secrets
 
 from .names import Names
@@ -59,10 +59,10 @@ class Looking(Generic[T]):
             future.set_exception(error)
 
 
-def media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
-    def look(pipeline: Pipeline, cursor: str | None) -> tuple[watching.Tick, Options]:
+def build_media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
+    def look(pipeline: Pipeline, cursor: str | None) -> tuple[media_sensor.Tick, Options]:
         cap = pipeline.project.suite.watch.max_judge_calls
-        return watching.watch(pipeline, cursor), Options(trigger="sensor", max_judge_calls=cap)
+        return media_sensor.watch(pipeline, cursor), Options(trigger="sensor", max_judge_calls=cap)
 
     looking = Looking(names, look)
 
@@ -75,7 +75,7 @@ def media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
     def media(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         """Starts one run when a recorded file, the dataset, an evaluator or the system's code has changed."""
         if is_launching(context.instance, names, "evaluate", "regression"):
-            return dg.SkipReason(watching.AT_WORK)
+            return dg.SkipReason(media_sensor.AT_WORK)
         if isinstance(found := looking.result(context.cursor), dg.SkipReason):
             return found
         tick, options = found
@@ -93,8 +93,8 @@ def media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
     return media
 
 
-def label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
-    looking = Looking(names, redeciding.watch_labels)
+def build_label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
+    looking = Looking(names, label_sensor.watch_labels)
 
     @dg.sensor(
         name=names.of("labels"),

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from oloproof_pipeline.engine import shards
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.stages import sharding
-from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.project.project import Pipeline
 
 from .failures import first_error
 from .names import Names
@@ -28,11 +28,11 @@ ASK_EVERY_S = 0.5
 
 
 def spread(
-    context: dg.AssetExecutionContext, names: Names, pipeline: Pipeline, stage: sharding.Stage, criteria: Sequence[str]
+    context: dg.AssetExecutionContext, names: Names, pipeline: Pipeline, stage: shards.Stage, criteria: Sequence[str]
 ) -> None:
     """Have the workers do what the cache lacks, and wait for them. Call it in the project's turn."""
     with pipeline.stage(context.partition_key) as run:
-        if not (count := sharding.shards_needed(pipeline, stage, run, criteria)):
+        if not (count := shards.shards_needed(pipeline, stage, run, criteria)):
             return
         broker = Broker(pipeline.project)
         broker.check()
@@ -57,32 +57,32 @@ def spread(
             raise (ConfigError if kind == ConfigError.__name__ else RunStopped)(message)
 
 
-def shard_job(name: str, stage: sharding.Stage, count: int) -> dg.JobDefinition:
+def shard_job(name: str, stage: shards.Stage, count: int) -> dg.JobDefinition:
     """Workers rebuild the job by calling this."""
 
     def step(index: int) -> dg.OpDefinition:
         @dg.op(name=f"shard_{index}", config_schema={"work": str}, out=dg.Out(dg.Nothing))
         def shard(context: dg.OpExecutionContext) -> None:
-            _work(context, stage, sharding.Shard(index, count))
+            _work(context, stage, shards.Shard(index, count))
 
         return shard
 
     @dg.job(name=name, executor_def=cluster_executor)
-    def shards() -> None:
+    def all_shards() -> None:
         for index in range(count):
             step(index)()
 
-    return shards
+    return all_shards
 
 
-def _work(context: dg.OpExecutionContext, stage: sharding.Stage, shard: sharding.Shard) -> None:
+def _work(context: dg.OpExecutionContext, stage: shards.Stage, shard: shards.Shard) -> None:
     """It stops soon after the run's own process does, or another shard fails: nothing then holds the turn for it."""
     work = json.loads(context.op_config["work"])
     with Pipeline(Path(work["project"]), options_of(work["tags"])) as pipeline:
         pipeline.attempt, broker = work["attempt"], Broker(pipeline.project)
         cases, asked = 0, time.monotonic()
         try:
-            with closing(sharding.work_on(pipeline, stage, work["run_id"], work["criteria"], shard)) as done:
+            with closing(shards.work_on(pipeline, stage, work["run_id"], work["criteria"], shard)) as done:
                 for _ in done if broker.beats(work["lease"]) else ():
                     cases += 1
                     if time.monotonic() - asked > ASK_EVERY_S:

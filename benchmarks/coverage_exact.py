@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy
 from oloproof_pipeline.gate.evidence import Counts, PairedEvidence, Pairs, RunEvidence
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run
-from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE, Policy
 
 # The chances that a pair gets better and that it gets worse.
 CHANGES = {

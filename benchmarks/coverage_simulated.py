@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run
 from oloproof_pipeline.gate.results import Figure
 from oloproof_pipeline.gate.tiers import decide_rule
-from oloproof_pipeline.suite.policy import Policy, Rule
 
 Random = np.random.Generator
 POLICY = Policy()

@@ -13,7 +13,7 @@ import numpy as np
 from coverage_plot import draw
 from coverage_simulated import GROUP_SIZES, JUDGES, Judge
 
-from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE
+from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE
 
 PAIRS = (1, 2, 5, 10, 20, 30, 50, 75, 100)
 LARGE_PAIRS = (201, 400, 1000)

@@ -20,7 +20,7 @@ from oloproof_pipeline.evaluators.audio_matches_reference import AudioMatchesRef
 from oloproof_pipeline.evaluators.base import Subject
 from oloproof_pipeline.evaluators.image_matches_reference import ImageMatchesReference
 from oloproof_pipeline.evaluators.video_matches_reference import VideoMatchesReference
-from oloproof_pipeline.media import formats, places
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.picture import as_seen, sketches
 from oloproof_pipeline.media.record import MediaItem
@@ -66,7 +66,7 @@ SENTENCES = [
 
 def recorded(path: Path) -> MediaFile:
     with path.open("rb") as source:
-        digest, size = places.measure(source)
+        digest, size = uris.measure(source)
     mime_type = formats.by_extension(path.name).mime_type
     return MediaFile(MediaItem(mime_type=mime_type, uri=path.name, digest=digest, size_bytes=size), path.parent)
 

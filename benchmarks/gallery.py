@@ -19,8 +19,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from oloproof_pipeline.stages import gating
-from oloproof_pipeline.stages.project import PolicyFile
+from oloproof_pipeline.project.config import PolicyFile
+from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.runs import Run, Runs, new_run_id
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import CASES, EVALUATORS, MEDIA, OUTPUTS, VERDICTS

@@ -34,7 +34,7 @@ __all__ = [
 
 def connect(project: str | os.PathLike[str] = ".") -> "duckdb.DuckDBPyConnection":
     """A DuckDB connection with the project's tables as views. It holds up no run, and sees new rows."""
-    from oloproof_pipeline.stages.pipeline import Pipeline
+    from oloproof_pipeline.project.project import Pipeline
 
     return Pipeline(Path(project)).connect()
 

@@ -9,10 +9,10 @@ import dagster as dg
 from oloproof_pipeline.assets.evaluation import evaluation_assets
 from oloproof_pipeline.assets.metadata import WORKBENCH_FILE as WORKBENCH_FILE
 from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.project.project import Pipeline
 from oloproof_pipeline.resources.pipelines import BRIEF, Pipelines, oloproof, tags_of
 from oloproof_pipeline.resources.pipelines import QUIET as QUIET
 from oloproof_pipeline.resources.pipelines import STORE_TAG as STORE_TAG
-from oloproof_pipeline.stages.pipeline import Pipeline
 
 
 def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
@@ -28,8 +28,8 @@ def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
             _job(names, "decide_again", names.judging([]), "A past run's gate, on today's labels and policy."),
             new_run.new_run_job(names, lambda: definitions.resolve_job_def(names.of("evaluate"))),
         ]
-        watchers = [sensors.label_sensor(names, suite.watch)]
-        watchers += [sensors.media_sensor(names, suite.watch)] if suite.watch.enabled else []
+        watchers = [sensors.build_label_sensor(names, suite.watch)]
+        watchers += [sensors.build_media_sensor(names, suite.watch)] if suite.watch.enabled else []
         schedules = []
         if suite.schedule:
             assets.append(schedule.comparison_asset(names, loaded))

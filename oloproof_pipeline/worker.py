@@ -12,8 +12,8 @@ from celery.signals import task_postrun, task_prerun  # type: ignore[import-unty
 from dagster_celery.tasks import create_task
 
 from oloproof_pipeline.errors import OloproofError
+from oloproof_pipeline.project.project import Pipeline
 from oloproof_pipeline.resources.cluster import Broker
-from oloproof_pipeline.stages.pipeline import Pipeline
 
 try:
     _broker = Broker(Pipeline(Path(os.environ.get("OLOPROOF_PROJECT") or ".")).project)

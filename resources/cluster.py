@@ -18,7 +18,7 @@ from dagster_celery.make_app import make_app
 from dagster_shared.error import SerializableErrorInfo
 
 from oloproof_pipeline.errors import ConfigError, RunStopped
-from oloproof_pipeline.stages.project import Project
+from oloproof_pipeline.project.config import Project
 
 TRIES = 3
 TIMEOUT_S = 10

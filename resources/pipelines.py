@@ -9,9 +9,9 @@ from typing import Any
 
 import dagster as dg
 
+from oloproof_pipeline.automation.label_sensor import last_policy
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.stages.pipeline import Options, Pipeline, Progress
-from oloproof_pipeline.stages.redeciding import last_policy
+from oloproof_pipeline.project.project import Options, Pipeline, Progress
 from oloproof_pipeline.store.store import RUN_ID
 
 TAG = "oloproof/"

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
+from oloproof_pipeline.automation.label_sensor import last_policy
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
+from oloproof_pipeline.engine.backfill import Estimate, estimate_backfill, runs_to_backfill
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.stages.backfilling import Estimate, estimate_backfill, runs_to_backfill
-from oloproof_pipeline.stages.pipeline import Pipeline
-from oloproof_pipeline.stages.redeciding import last_policy
+from oloproof_pipeline.project.project import Pipeline
 from oloproof_pipeline.store.runs import Run
 
 RUNS_HELP = "These runs, with spaces or commas between. By default, all that lack today's version."
@@ -60,7 +60,7 @@ def backfill(
 
 
 def _backfill(shared: Pipeline, criteria: list[str], runs: list[Run]) -> Iterator[dict[str, Any]]:
-    from oloproof_pipeline import launch
+    from oloproof_pipeline.deploy import launch
 
     for run in runs:
         with shared.beside(shared.config.name) as pipeline:

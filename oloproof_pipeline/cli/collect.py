@@ -5,9 +5,9 @@ from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config
 from oloproof_pipeline.cli.push import Address, Authority
 from oloproof_pipeline.cli.workbench import LOOPBACK, Cert, Host, Key, Port, Url
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.team.client import Workspace
 from oloproof_pipeline.workbench.serving import listening
-from oloproof_pipeline.workspace.client import Workspace
 
 
 def collect(
@@ -21,7 +21,7 @@ def collect(
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Serve this project's media and withheld content to the browsers of people signed in to a workspace."""
-    from oloproof_pipeline.workspace.collector import collector_app
+    from oloproof_pipeline.team.collector import collector_app
 
     workspace, pipeline = Workspace(address, ca), Pipeline(config)
     if not pipeline.store.exists:

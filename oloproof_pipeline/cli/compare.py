@@ -19,7 +19,7 @@ from oloproof_pipeline.cli.options import (
     reporting,
 )
 from oloproof_pipeline.gate import wording
-from oloproof_pipeline.stages import comparing
+from oloproof_pipeline.release import comparing
 
 
 def compare(

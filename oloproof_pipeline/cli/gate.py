@@ -19,7 +19,7 @@ from oloproof_pipeline.cli.options import (
     reporting,
 )
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.stages import gating
+from oloproof_pipeline.release import gating
 
 
 def gate(

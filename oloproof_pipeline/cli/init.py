@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from oloproof_pipeline.cli.console import say
+from oloproof_pipeline.config.suite import CONFIG_FILE
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.examples import copy_example, examples
-from oloproof_pipeline.suite.config import CONFIG_FILE
 
 _APP = '''\
 """The system under test. Replace the drawing with a call of your own model."""

@@ -7,15 +7,16 @@ from typing import Annotated
 
 import typer
 
+from oloproof_pipeline.annotation import samples, sheets
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, RunName, opened
 from oloproof_pipeline.cli.push import Address, Authority
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.labels.consensus import MEASUREMENT, consensus
-from oloproof_pipeline.stages import label_exchange, label_sheets, labelling
 from oloproof_pipeline.store.tables import LABELS
-from oloproof_pipeline.workspace.client import Workspace
+from oloproof_pipeline.team import label_exchange
+from oloproof_pipeline.team.client import Workspace
 
 labels = typer.Typer(help="Draw cases for people to label, and record their labels.", no_args_is_help=True)
 
@@ -39,13 +40,13 @@ def export(
         raise ConfigError("Give one of --sample N, --cases and --failures. Only --sample measures a judge.")
     with opened(config) as pipeline:
         store, found = pipeline.store, pipeline.runs.find(run)
-        label_sheets.refuse_to_overwrite(pipeline, out)
+        sheets.refuse_to_overwrite(pipeline, out)
         if sample:
-            drawn = labelling.draw_sample(store, found, criterion, sample, seed)
+            drawn = samples.draw_sample(store, found, criterion, sample, seed)
         else:
             named = [case.strip() for listed in cases for case in listed.split(",") if case.strip()] if cases else None
-            drawn = labelling.choose_cases(store, found, criterion, named)
-        label_sheets.export_sheet(pipeline, drawn, out, excel=excel)
+            drawn = samples.choose_cases(store, found, criterion, named)
+        sheets.export_sheet(pipeline, drawn, out, excel=excel)
     if as_json:
         say_json({"file": str(out), "cases": len(drawn), **{k: drawn[0][k] for k in ("sample_id", "purpose", "seed")}})
         return
@@ -63,7 +64,7 @@ def import_(
 ) -> None:
     """Record a sheet's labels: all of them, or none."""
     with opened(config) as pipeline:
-        imported = label_sheets.import_sheet(pipeline, file, by)
+        imported = sheets.import_sheet(pipeline, file, by)
     total, passes = len(imported.labels), sum(bool(label.passed) for label in imported.labels)
     if as_json:
         say_json({"labels": total, "passed": passes, "failed": total - passes, "new": imported.new})

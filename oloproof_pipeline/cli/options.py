@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from oloproof_pipeline.cli.progress import terminal_progress
+from oloproof_pipeline.config.suite import CONFIG_FILE
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Pipeline
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.suite.config import CONFIG_FILE
 
 DEFAULT_CONFIG = Path(CONFIG_FILE)
 

@@ -7,15 +7,15 @@ import typer
 
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
+from oloproof_pipeline.datasets.reader import read_cases
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.plan import plan_ahead, plan_comparison, plan_run
 from oloproof_pipeline.gate.results import Advice
-from oloproof_pipeline.stages.comparing import compare_stored
-from oloproof_pipeline.stages.evidence import Layout
-from oloproof_pipeline.stages.freshness import changes_since
-from oloproof_pipeline.stages.gating import decide
-from oloproof_pipeline.stages.pipeline import Pipeline
-from oloproof_pipeline.suite.dataset import read_cases
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.release.comparing import compare_stored
+from oloproof_pipeline.release.evidence import Layout
+from oloproof_pipeline.release.gating import decide
+from oloproof_pipeline.release.staleness import changes_since
 from oloproof_pipeline.values import to_json
 
 

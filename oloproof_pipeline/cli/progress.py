@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from oloproof_pipeline.cli.console import complain
-from oloproof_pipeline.stages.pipeline import Progress
+from oloproof_pipeline.project.project import Progress
 
 if TYPE_CHECKING:
     from rich.progress import Progress as RichProgress

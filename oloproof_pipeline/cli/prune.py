@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
+from oloproof_pipeline.automation import pruning
 from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, opened
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.stages import pruning
-from oloproof_pipeline.stages.pipeline import Pipeline
+from oloproof_pipeline.project.project import Pipeline
 from oloproof_pipeline.store.runs import Run
 
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
@@ -61,7 +61,8 @@ def _confirmed(*, as_json: bool) -> bool:
 def _forget_in_dagster(pipeline: Pipeline, dropped: list[Run]) -> None:
     if not dropped or not (os.environ.get("DAGSTER_HOME") or (pipeline.store.home / "dagster").exists()):
         return
-    from oloproof_pipeline import definitions, launch
+    from oloproof_pipeline import definitions
+    from oloproof_pipeline.deploy import launch
 
     run_ids = {run.run_id for run in dropped}
     with launch.open_instance(pipeline) as instance:

@@ -9,8 +9,8 @@ from oloproof_pipeline.cli.console import say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, RunName, opened
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.team.client import ADDRESS_VARIABLE, Workspace
 from oloproof_pipeline.values import to_json
-from oloproof_pipeline.workspace.client import ADDRESS_VARIABLE, Workspace
 
 Address = Annotated[
     str | None, typer.Option("--workspace", metavar="URL", envvar=ADDRESS_VARIABLE, help="The workspace's address.")
@@ -32,7 +32,7 @@ def push(
     as_json: AsJson = False,
 ) -> None:
     """Send a run's records to a workspace: never its media, nor what `egress` withholds."""
-    from oloproof_pipeline.stages.egress import bundle_of
+    from oloproof_pipeline.team.egress import bundle_of
 
     workspace = None if dry_run else Workspace(address, ca)
     with opened(config) as pipeline:

@@ -17,7 +17,7 @@ from oloproof_pipeline.cli.options import (
     opened,
     reporting,
 )
-from oloproof_pipeline.stages import gating
+from oloproof_pipeline.release import gating
 
 
 def report(

@@ -6,7 +6,7 @@ from typing import Any
 from oloproof_pipeline.cli.console import one_line, say, say_table
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Figure, Metric, Outcome
-from oloproof_pipeline.stages.gating import GateReport
+from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.values import without_secrets
 
 NOTHING_GATED = "Nothing was gated: there is no release.yaml, and no --policy was given."

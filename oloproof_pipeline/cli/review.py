@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from oloproof_pipeline.annotation.review_queue import MAX_SAMPLE, Queue, reviewer_name
+from oloproof_pipeline.annotation.samples import draw_sample
 from oloproof_pipeline.cli.console import say
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config, RunName, opened
 from oloproof_pipeline.cli.workbench import LOOPBACK, Port
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.stages.labelling import draw_sample
-from oloproof_pipeline.stages.reviewing import MAX_SAMPLE, Queue, reviewer_name
 from oloproof_pipeline.workbench.serving import listening
 
 

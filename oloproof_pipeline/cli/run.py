@@ -19,15 +19,15 @@ from oloproof_pipeline.cli.options import (
     opened,
     reporting,
 )
+from oloproof_pipeline.datasets.reader import read_cases
+from oloproof_pipeline.engine.cases import preflight
+from oloproof_pipeline.engine.dry_run import estimate_run
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.stages.cases import preflight
-from oloproof_pipeline.stages.estimate import estimate_run
-from oloproof_pipeline.stages.gating import STOPPED, GateReport
-from oloproof_pipeline.stages.pipeline import Pipeline, Tally, stop_reason
-from oloproof_pipeline.stages.troubles import troubles
-from oloproof_pipeline.suite.dataset import read_cases
+from oloproof_pipeline.project.project import Pipeline, Tally, stop_reason
+from oloproof_pipeline.release.gating import STOPPED, GateReport
 from oloproof_pipeline.values import without_secrets
+from oloproof_pipeline.views.missing_causes import troubles
 
 
 def run(
@@ -72,7 +72,7 @@ def _evaluate(pipeline: Pipeline) -> tuple[GateReport, int]:
     # A bad line is refused now, before Dagster's start-up and any wait for another run.
     for _ in read_cases(pipeline.project.dataset):
         pass
-    from oloproof_pipeline import launch
+    from oloproof_pipeline.deploy import launch
 
     try:
         report = launch.evaluate(pipeline)

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal, Protocol, TypeVar, cast
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
+from oloproof_pipeline.config.block import Block
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.suite.block import Block
 from oloproof_pipeline.values import digest_of
 
 T = TypeVar("T")

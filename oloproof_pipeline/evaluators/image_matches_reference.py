@@ -13,7 +13,7 @@ from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
 
 if TYPE_CHECKING:
-    from oloproof_pipeline.media.sketch import Sketch
+    from oloproof_pipeline.media.image_hash import Sketch
 
 Sketches = tuple["Sketch", ...]
 
@@ -66,7 +66,7 @@ class ImageMatchesReference(ReferenceCheck):
         else:
             reading.notes.append(apart)
         if self.max_colour_distance is not None:
-            from oloproof_pipeline.media.sketch import colour_distance
+            from oloproof_pipeline.media.image_hash import colour_distance
 
             worst = round(max(colour_distance(found[index], other) for index, other in pairs), 1)
             reading.bound("colour_distance", worst, "colour distance", "", high=self.max_colour_distance)
@@ -88,7 +88,7 @@ def _distance(one: "Sketch", other: "Sketch") -> int:
     """The hash of a flat picture means nothing: it is 0 bits from the same flat colour and 64 from all else."""
     if not (one.flat or other.flat):
         return (one.phash ^ other.phash).bit_count()
-    from oloproof_pipeline.media.sketch import colour_distance
+    from oloproof_pipeline.media.image_hash import colour_distance
 
     return 0 if one.flat and other.flat and colour_distance(one, other) <= _SAME_FLAT_COLOUR else 64
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
+from oloproof_pipeline.config.yaml_file import read_yaml
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.evaluators.base import Subject
 from oloproof_pipeline.evaluators.text import OutputCheck
-from oloproof_pipeline.media import places
-from oloproof_pipeline.suite.yaml_file import read_yaml
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.values import digest_of, shortened
 
 
@@ -40,7 +40,7 @@ class JsonSchema(OutputCheck):
     def _schema(self) -> Any:
         if isinstance(self.source, dict):
             return self.source
-        path = Path(places.local_path(self._root, places.portable(self._root, self.source)))
+        path = Path(uris.local_path(self._root, uris.portable(self._root, self.source)))
         try:
             return read_yaml(path).data if path.suffix in (".yaml", ".yml") else json.loads(path.read_bytes())
         except (OSError, ValueError, ConfigError) as error:

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
 from oloproof_pipeline.evaluators.measuring import Measuring, Reading, figure
-from oloproof_pipeline.media import places
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.values import ABSENT, lookup
 
@@ -35,11 +35,11 @@ class ReferenceCheck(Measuring):
 
     def named_content(self) -> dict[str, str]:
         # A URL is not fetched by every command that reads the options. Its digest is in each verdict's key.
-        if self.reference_file is None or places.is_remote(self.reference_file):
+        if self.reference_file is None or uris.is_remote(self.reference_file):
             return {}
         try:
-            with places.open_file(self._root, places.portable(self._root, self.reference_file)) as source:
-                return {"reference_file": places.measure(source)[0]}
+            with uris.open_file(self._root, uris.portable(self._root, self.reference_file)) as source:
+                return {"reference_file": uris.measure(source)[0]}
         except NoAnswer as error:
             raise ValueError(f"reference_file: {error}") from error
 

@@ -4,11 +4,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from oloproof_pipeline.config.suite import CallableName, Seconds
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import CaseField, Evaluator, Subject, Verdict
-from oloproof_pipeline.media import places
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.suite.config import CallableName, Seconds
 from oloproof_pipeline.usercode.decorators import MEDIA, READABLE
 from oloproof_pipeline.usercode.host import Host
 from oloproof_pipeline.usercode.source import module_digests, placeless
@@ -76,7 +76,7 @@ class Python(Evaluator):
         self._host.close()
 
     def _payload(self, item: MediaItem) -> dict[str, Any]:
-        uri = item.uri if places.is_remote(item.uri) else Path(places.local_path(self._root, item.uri)).as_uri()
+        uri = item.uri if uris.is_remote(item.uri) else Path(uris.local_path(self._root, item.uri)).as_uri()
         return item.model_dump() | {"uri": uri}
 
     @property

@@ -11,7 +11,7 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.evaluators.base import CaseField, Evaluate, Evaluator, Services
 from oloproof_pipeline.evaluators.judge import prompt
 from oloproof_pipeline.evaluators.judge.options import UNVERSIONED, ServedModel, Transcriber
-from oloproof_pipeline.media import places
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.values import digest_of
 
@@ -82,7 +82,7 @@ class RubricJudge(Evaluator, ServedModel):
         return text.strip()
 
     def _read_rubric(self, name: str) -> str:
-        path = Path(places.local_path(self._root, places.portable(self._root, name)))
+        path = Path(uris.local_path(self._root, uris.portable(self._root, name)))
         if not path.is_file():
             raise ValueError(f"rubric_file {name} is not a file in {self._root}")
         try:

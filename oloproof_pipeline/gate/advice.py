@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from math import ceil
 
+from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy, Rule
 from oloproof_pipeline.gate.agreement import assess, labels_to_clear
 from oloproof_pipeline.gate.evidence import Confusion, Counts, Evidence, PairedEvidence, RunEvidence, Sample
 from oloproof_pipeline.gate.guard import ENOUGH_LABELS, leak
@@ -11,7 +12,6 @@ from oloproof_pipeline.gate.measure import is_clustered, own_sample
 from oloproof_pipeline.gate.projection import MOST_CASES, Forecast, more_cases, more_labels
 from oloproof_pipeline.gate.results import Advice, Decision
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE, Policy, Rule
 
 INSPECT = "`oloproof inspect {run} --failures`"
 FIRST_SAMPLE = 20

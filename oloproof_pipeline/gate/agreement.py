@@ -1,13 +1,13 @@
 """How well a judge agrees with people, and whether that is well enough."""
 
+from oloproof_pipeline.config.policy import BOUNDED, Policy
 from oloproof_pipeline.gate.evidence import Confusion, Counts
 from oloproof_pipeline.gate.measure import rate
 from oloproof_pipeline.gate.results import Agreement as Agreement
 from oloproof_pipeline.gate.results import Figure
 from oloproof_pipeline.gate.wording import lower_text, percent, points_interval_text, quantity
-from oloproof_pipeline.stats.betting import paired_difference
-from oloproof_pipeline.stats.roots import least_count
-from oloproof_pipeline.suite.policy import BOUNDED, Policy
+from oloproof_pipeline.metrics.intervals.betting import paired_difference
+from oloproof_pipeline.metrics.intervals.roots import least_count
 
 
 def assess(confusion: Confusion, policy: Policy) -> Agreement:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.advice import advise
 from oloproof_pipeline.gate.evidence import Evidence, PairedEvidence, RunEvidence
 from oloproof_pipeline.gate.results import Advice, Decision, Outcome
 from oloproof_pipeline.gate.tiers import decide_rules
-from oloproof_pipeline.suite.policy import Policy, Rule
 
 # A policy that blocks on PASS still blocks, with the code of a failure.
 EXIT_CODES = {"FAIL": 1, "PASS": 1, "INSUFFICIENT_EVIDENCE": 3, "MANUAL_REVIEW": 4}

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.evidence import Confusion, RunEvidence, Sample
 from oloproof_pipeline.gate.measure import own_sample
 from oloproof_pipeline.gate.results import Metric
-from oloproof_pipeline.stats.binomial import at_least
-from oloproof_pipeline.suite.policy import Policy, Rule
+from oloproof_pipeline.metrics.intervals.binomial import at_least
 
 ENOUGH_LABELS = 5
 

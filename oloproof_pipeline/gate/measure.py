@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy
 from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
 from oloproof_pipeline.gate.results import Basis, Figure, Metric
-from oloproof_pipeline.stats.betting import paired_difference
-from oloproof_pipeline.stats.binomial import clopper_pearson
-from oloproof_pipeline.stats.score import EXACT_UP_TO, corrected_score
-from oloproof_pipeline.suite.policy import BOUNDED, EXACT_SCORE, Policy
+from oloproof_pipeline.metrics.intervals.betting import paired_difference
+from oloproof_pipeline.metrics.intervals.binomial import clopper_pearson
+from oloproof_pipeline.metrics.intervals.score import EXACT_UP_TO, corrected_score
 
 CLOPPER_PEARSON = "clopper_pearson@1"
 CORRECTED_SCORE = "corrected_score@1"
@@ -69,7 +69,7 @@ def rate(counts: Counts, groups: Sequence[Counts] | None, alpha: float, copies: 
     """`copies` weighs each group that many times, for planning."""
     estimate = counts.passed / counts.observed if counts.observed else None
     if groups and is_clustered(groups):
-        from oloproof_pipeline.stats.clustered import grouped_mean
+        from oloproof_pipeline.metrics.intervals.clustered import grouped_mean
 
         totals = ((group.passed, group.failed, group.eligible) for group in groups)
         return Figure(estimate, *grouped_mean(totals, alpha, copies), CLUSTERED_RATE)
@@ -80,7 +80,7 @@ def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, cop
     """`copies` weighs each group that many times, for planning."""
     estimate = (pairs.better - pairs.worse) / pairs.observed if pairs.observed else None
     if groups and is_clustered(groups):
-        from oloproof_pipeline.stats.clustered import grouped_mean
+        from oloproof_pipeline.metrics.intervals.clustered import grouped_mean
 
         totals = ((group.better + group.same / 2, group.worse + group.same / 2, group.eligible) for group in groups)
         lower, upper = grouped_mean(totals, policy.alpha, copies)
@@ -90,7 +90,7 @@ def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, cop
         return Figure(estimate, *paired_difference(*arguments), BOUNDED)
     if pairs.eligible > EXACT_UP_TO:
         return Figure(estimate, *corrected_score(*arguments), CORRECTED_SCORE)
-    from oloproof_pipeline.stats.exact import exact_score
+    from oloproof_pipeline.metrics.intervals.exact import exact_score
 
     return Figure(estimate, *exact_score(*arguments), EXACT_SCORE)
 
@@ -101,7 +101,7 @@ def labelled_rate(counts: Counts, sample: Sample, groups: Sequence[Counts] | Non
     if not clustered and sample.judged_pass.eligible + sample.judged_fail.eligible >= counts.observed:
         unlabelled = max(counts.eligible, labels.eligible) - labels.observed
         return rate(Counts(labels.passed, labels.failed, unlabelled), None, alpha)
-    from oloproof_pipeline.stats import melding
+    from oloproof_pipeline.metrics.intervals import melding
 
     case_effect, label_effect = _design_effects(groups, labels.eligible) if groups and clustered else (1.0, 1.0)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.agreement import labels_to_clear
 from oloproof_pipeline.gate.decide import advised
 from oloproof_pipeline.gate.evidence import Confusion, Counts, Evidence, PairedEvidence, Pairs, RunEvidence
@@ -12,8 +13,7 @@ from oloproof_pipeline.gate.projection import more_cases
 from oloproof_pipeline.gate.results import Advice as Advice
 from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.stats.roots import least_count
-from oloproof_pipeline.suite.policy import Policy, Rule
+from oloproof_pipeline.metrics.intervals.roots import least_count
 
 
 def plan_run(evidence: Sequence[RunEvidence], policy: Policy) -> list[Advice]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from oloproof_pipeline.config.policy import EXACT_SCORE, Policy, Rule
 from oloproof_pipeline.gate.evidence import Counts, Evidence, PairedEvidence, Pairs, RunEvidence, Sample
 from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clustered, labelled_rate, own_sample, rate
 from oloproof_pipeline.gate.results import Figure, State
 from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
-from oloproof_pipeline.stats.roots import least_count
-from oloproof_pipeline.stats.score import corrected_score
-from oloproof_pipeline.suite.policy import EXACT_SCORE, Policy, Rule
+from oloproof_pipeline.metrics.intervals.roots import least_count
+from oloproof_pipeline.metrics.intervals.score import corrected_score
 
 MOST_CASES = 1_000_000
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from oloproof_pipeline.suite.policy import State as State
+from oloproof_pipeline.config.policy import State as State
 
 Action = Literal["ALLOW", "WARN", "BLOCK"]
 Basis = Literal["measured", "judge", "labels"]

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from oloproof_pipeline.config.policy import Rule
 from oloproof_pipeline.gate.evidence import Counts, Sample
 from oloproof_pipeline.gate.results import Figure, Metric, State
-from oloproof_pipeline.suite.policy import Rule
 
 Finding = tuple[State, str]
 

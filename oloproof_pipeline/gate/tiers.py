@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.agreement import clears_bars
 from oloproof_pipeline.gate.evidence import Evidence, RunEvidence, Sample, Standing
 from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
 from oloproof_pipeline.gate.rules import UNDECIDED, hold, limits, with_labels
-from oloproof_pipeline.suite.policy import Policy, Rule
 
 ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy"})
 

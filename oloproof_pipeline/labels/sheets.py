@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from oloproof_pipeline.datasets.sheet import read_sheet
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.suite.sheet import read_sheet
 from oloproof_pipeline.values import shortened
 
 COLUMNS = (

@@ -11,8 +11,8 @@ from av.stream import Disposition
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.media import formats, limits
-from oloproof_pipeline.media.endings import check_ending
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.truncation import check_ending
 
 S = TypeVar("S", av.AudioStream, av.VideoStream)
 

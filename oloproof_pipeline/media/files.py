@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from oloproof_pipeline.errors import MediaChanged
-from oloproof_pipeline.media import formats, places
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.values import digest_of_bytes
 
@@ -53,13 +53,13 @@ class MediaFile:
         if self.item.size_bytes <= HELD_BYTES:
             yield io.BytesIO(self.read())
             return
-        if places.is_remote(self.item.uri):
+        if uris.is_remote(self.item.uri):
             with io.BufferedReader(_Cursor(*self.derive(MediaFile._download))) as reader:
                 yield reader
             return
-        with places.open_file(self._root, self.item.uri) as source:
+        with uris.open_file(self._root, self.item.uri) as source:
             before = _last_write(source)
-            if places.measure(source) != (self.item.digest, self.item.size_bytes):
+            if uris.measure(source) != (self.item.digest, self.item.size_bytes):
                 raise MediaChanged(self.item.uri)
             source.seek(0)
             try:
@@ -69,7 +69,7 @@ class MediaFile:
                     raise MediaChanged(self.item.uri)
 
     def _read(self) -> bytes:
-        with places.open_file(self._root, self.item.uri) as source:
+        with uris.open_file(self._root, self.item.uri) as source:
             data = source.read(self.item.size_bytes + 1)
         if len(data) != self.item.size_bytes or digest_of_bytes(data) != self.item.digest:
             raise MediaChanged(self.item.uri)
@@ -77,9 +77,9 @@ class MediaFile:
 
     def _download(self) -> tuple[IO[bytes], threading.Lock]:
         """Kept as long as this object, since every check makes a pass of its own."""
-        spool = places.open_file(self._root, self.item.uri)
+        spool = uris.open_file(self._root, self.item.uri)
         weakref.finalize(self, spool.close)
-        if places.measure(spool) != (self.item.digest, self.item.size_bytes):
+        if uris.measure(spool) != (self.item.digest, self.item.size_bytes):
             raise MediaChanged(self.item.uri)
         return spool, threading.Lock()
 

@@ -11,8 +11,8 @@ from PIL import ExifTags, Image
 
 from oloproof_pipeline.media import limits
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.image_hash import Sketch, rough_sketch, sketch_of
 from oloproof_pipeline.media.picture_files import jpeg_pixels, opened
-from oloproof_pipeline.media.sketch import Sketch, rough_sketch, sketch_of
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.media import containers, formats, limits
-from oloproof_pipeline.media.endings import flac_samples
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.truncation import flac_samples
 
 Samples = NDArray[np.float32]
 

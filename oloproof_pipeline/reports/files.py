@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.project.project import Pipeline, stop_reason
+from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports import junit, markdown, words
-from oloproof_pipeline.stages.gating import GateReport
-from oloproof_pipeline.stages.pipeline import Pipeline, stop_reason
 from oloproof_pipeline.values import without_secrets
 
 UNFINISHED = "The command began and did not finish."

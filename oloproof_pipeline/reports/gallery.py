@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+from oloproof_pipeline.engine.judging import CORES
 from oloproof_pipeline.errors import DamagedMedia, MediaChanged, NoAnswer
-from oloproof_pipeline.media import formats, places
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.stages.freshness import changes_since
-from oloproof_pipeline.stages.gating import GateReport
-from oloproof_pipeline.stages.judging import CORES
-from oloproof_pipeline.stages.pipeline import Pipeline
-from oloproof_pipeline.stages.pool import Job, in_order
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.release.gating import GateReport
+from oloproof_pipeline.release.staleness import changes_since
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import VERDICTS
+from oloproof_pipeline.threads import Job, in_order
 from oloproof_pipeline.values import as_text, shortened, without_secrets
 
 MAX_CASES = 100
@@ -122,7 +122,7 @@ class _Cards:
                     size = self.pipeline.index.measure(uri)[1]
                 except NoAnswer:
                     size = 0
-                name = places.file_name(uri)
+                name = uris.file_name(uri)
                 mime_type = (formats.by_extension(name) or formats.FORMATS["png"]).mime_type
                 facts = {"uri": uri, "digest": digest, "size_bytes": size, "name": name}
                 yield "reference", MediaItem.model_validate({"mime_type": mime_type, **facts})

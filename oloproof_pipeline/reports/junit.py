@@ -4,8 +4,8 @@ import re
 from xml.etree import ElementTree as ET
 
 from oloproof_pipeline.gate.results import Decision
+from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.reports import words
-from oloproof_pipeline.stages.comparing import Comparison
 
 # XML 1.0 cannot hold these, not even as references.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

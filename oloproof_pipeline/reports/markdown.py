@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from oloproof_pipeline.gate import wording
+from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.reports import words
-from oloproof_pipeline.stages.comparing import Comparison
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import VERDICTS
 from oloproof_pipeline.values import shortened

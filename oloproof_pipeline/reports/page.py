@@ -5,12 +5,12 @@ from typing import Any
 
 import jinja2
 
+from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.agreement import assess
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports import gallery, words
-from oloproof_pipeline.stages.gating import GateReport
-from oloproof_pipeline.stages.pipeline import Pipeline
-from oloproof_pipeline.suite.policy import Policy
 from oloproof_pipeline.values import storable
 
 

@@ -2,8 +2,8 @@
 
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Action, Decision, Metric
-from oloproof_pipeline.stages.comparing import Comparison
-from oloproof_pipeline.stages.gating import GateReport
+from oloproof_pipeline.release.comparing import Comparison
+from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.values import without_secrets
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oloproof_pipeline.errors import NoAnswer, RunStopped
-from oloproof_pipeline.media import places
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.store.store import Store
 
@@ -19,15 +19,15 @@ class FileIndex:
 
     def measure(self, uri: str) -> tuple[str, int]:
         """The file's digest and size now. Raises NoAnswer if it cannot be read."""
-        signature = places.signature(self._root, uri)
+        signature = uris.signature(self._root, uri)
         if signature and (entry := self._cache.get(uri)):
             # Three words in a JSON string: splitting is several times as quick as parsing.
             digest, size, known = entry.text[1:-1].split(" ", 2)
             if known == signature:
                 return digest, int(size)
-        with places.open_file(self._root, uri) as source:
-            digest, size_bytes = places.measure(source)
-        if signature and signature == places.signature(self._root, uri):
+        with uris.open_file(self._root, uri) as source:
+            digest, size_bytes = uris.measure(source)
+        if signature and signature == uris.signature(self._root, uri):
             self._cache.put(uri, f"{digest} {size_bytes} {signature}")
         return digest, size_bytes
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.store.disk import open_parquet
 from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import CASES, OUTPUTS, VERDICTS
-from oloproof_pipeline.suite.dataset import Case
 
 _CASE_COLUMNS = ("case_id", "input", "expected", "metadata", "group_id")
 _OUTPUT_COLUMNS = ("position", "output", "error_code", "error", "media", "named_files", "content_key")

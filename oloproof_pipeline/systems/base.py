@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from oloproof_pipeline.config.suite import System
+from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.media import places
-from oloproof_pipeline.suite.config import System
-from oloproof_pipeline.suite.dataset import Case
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.values import digest_of
 
@@ -72,13 +72,13 @@ class Runner(ABC):
 
     def code_paths(self) -> list[str]:
         """The files under `code_paths`."""
-        uris: set[str] = set()
+        locations: set[str] = set()
         for pattern in self.block.code_paths:
             found = list(self._files_matching(pattern))
             if not found:
                 raise ConfigError(f"{pattern!r} matches no file in {self.root}.")
-            uris.update(found)
-        return sorted(uris)
+            locations.update(found)
+        return sorted(locations)
 
     def files_of(self, case: Case) -> Iterable[str]:
         """Where this case's files are expected, if that is known before the call."""
@@ -106,7 +106,7 @@ class Runner(ABC):
 
         for match in glob.iglob(pattern.replace("\\", "/"), root_dir=self.root, recursive=True):
             for file in _files_under(self.root / match):
-                uri = places.portable(self.root, str(file))
+                uri = uris.portable(self.root, str(file))
                 if not {"__pycache__", ".oloproof", ".git", ".DS_Store", OUTPUT_FOLDER} & set(uri.split("/")):
                     yield uri
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+from oloproof_pipeline.config.suite import System
+from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.errors import ConfigError, NoAnswer
-from oloproof_pipeline.media import formats, places
-from oloproof_pipeline.suite.config import System
-from oloproof_pipeline.suite.dataset import Case
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.systems.base import Execution, Runner
 from oloproof_pipeline.usercode.recorder import type_of
 from oloproof_pipeline.values import ABSENT, as_text, lookup
@@ -50,9 +50,9 @@ class FilesRunner(Runner):
 
     def _item(self, role: str, uri: str) -> dict[str, object]:
         digest, size = self._measure(uri)
-        name, head = places.file_name(uri), b""
+        name, head = uris.file_name(uri), b""
         if not formats.by_extension(name):
-            with places.open_file(self.root, uri) as source:
+            with uris.open_file(self.root, uri) as source:
                 head = source.read(formats.HEAD_BYTES)
         mime_type = type_of(uri, head)
         facts = {"uri": uri, "digest": digest, "size_bytes": size, "role": role, "name": name}
@@ -69,4 +69,4 @@ class FilesRunner(Runner):
                 if value is ABSENT or value is None:
                     raise NoAnswer("no_media", f"the case has no {pieces[index]} for the pattern {pattern}")
                 pieces[index] = quote(as_text(value)) if in_url else as_text(value)
-            yield role, places.portable(self.root, "".join(pieces))
+            yield role, uris.portable(self.root, "".join(pieces))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.media import formats, places
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Media, MediaItem, Role
 from oloproof_pipeline.values import slug
@@ -88,20 +88,20 @@ def media_file(
 ) -> MediaItem:
     """A reference to a local file as it is now. The type comes from the extension, else from the bytes."""
     here = Path.cwd()
-    uri = places.portable(here, os.fspath(path))
-    with places.open_file(here, uri) as source:
+    uri = uris.portable(here, os.fspath(path))
+    with uris.open_file(here, uri) as source:
         mime_type = mime_type or type_of(uri, source.read(formats.HEAD_BYTES))
         source.seek(0)
-        digest, size = places.measure(source)
-    file = Path(places.local_path(here, uri))
+        digest, size = uris.measure(source)
+    file = Path(uris.local_path(here, uri))
     return MediaItem.model_validate(
         {
             "mime_type": mime_type,
-            "uri": uri if places.is_remote(uri) else file.as_uri(),
+            "uri": uri if uris.is_remote(uri) else file.as_uri(),
             "digest": digest,
             "size_bytes": size,
             "role": role,
-            "name": name or places.file_name(uri),
+            "name": name or uris.file_name(uri),
             "width": width,
             "height": height,
             "duration_s": duration_s,
@@ -110,7 +110,7 @@ def media_file(
 
 
 def type_of(uri: str, head: bytes) -> str:
-    name = places.file_name(uri)
+    name = uris.file_name(uri)
     if known := formats.by_extension(name) or formats.sniff(head):
         return known.mime_type
     import mimetypes

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from oloproof_pipeline.media import places
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.values import digest_of_bytes
 
 _PACKAGE = Path(__file__).parents[1]
@@ -23,7 +23,7 @@ def is_own(file: str) -> bool:
 
 def placeless(digests: Mapping[str, str]) -> list[tuple[str, str]]:
     """For a key. A file outside the project counts by its name, so that a move or a new environment costs nothing."""
-    return sorted((places.file_name(uri) if "://" in uri else uri, digest) for uri, digest in digests.items())
+    return sorted((uris.file_name(uri) if "://" in uri else uri, digest) for uri, digest in digests.items())
 
 
 def module_digests(root: Path, module: str, also: Iterable[str] = ()) -> dict[str, str]:
@@ -33,11 +33,11 @@ def module_digests(root: Path, module: str, also: Iterable[str] = ()) -> dict[st
     """
     package = module.partition(".")[0]
     own = list(_files_of(module, [str(root), *sys.path]))
-    pending = [*own, *(places.local_path(root, uri) for uri in also)]
+    pending = [*own, *(uris.local_path(root, uri) for uri in also)]
     digests: dict[str, str] = {}
     while pending:
         file = pending.pop()
-        if (uri := places.portable(root, file)) in digests or not os.path.isfile(file):
+        if (uri := uris.portable(root, file)) in digests or not os.path.isfile(file):
             continue
         source = Path(file).read_bytes()
         digests[uri] = digest_of_bytes(source)

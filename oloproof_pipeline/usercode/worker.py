@@ -22,7 +22,7 @@ from types import CodeType
 from typing import Any
 
 from oloproof_pipeline.errors import MediaChanged, NoAnswer, OloproofError, TransientError
-from oloproof_pipeline.media import places
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.usercode.decorators import DECLARED, EvaluatedCase
 from oloproof_pipeline.usercode.host import MAX_MESSAGE_BYTES
 from oloproof_pipeline.usercode.recorder import CURRENT, CaseRecorder
@@ -41,7 +41,7 @@ def own_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
     if not is_own(path := os.path.abspath(loader.path)):
         return _cached_code(loader, fullname)
     source = loader.get_data(path)
-    LOADED[places.portable(ROOT, path)] = digest_of_bytes(source)
+    LOADED[uris.portable(ROOT, path)] = digest_of_bytes(source)
     return loader.source_to_code(source, path)
 
 
@@ -63,7 +63,7 @@ def load(target: str) -> Callable[[Any], Any]:
 def described(error: BaseException) -> str:
     """The error and the project's innermost line, in place of a traceback."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own(frame.filename)]
-    place = f" ({places.portable(ROOT, frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
+    place = f" ({uris.portable(ROOT, frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
     kind = "" if isinstance(error, OloproofError) else f"{type(error).__name__}: "
     return f"{kind}{shortened(str(error), 2000)}{place}"
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from starlette.responses import Response, StreamingResponse
 
 from oloproof_pipeline.errors import DamagedMedia, MediaChanged, MediaUnavailable, NoAnswer
-from oloproof_pipeline.media import formats, places
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.stages.case_views import CaseFile
+from oloproof_pipeline.views.cases import CaseFile
 
 BLOCK_BYTES = 2**20
 WAVEFORM_BARS = 96
@@ -47,7 +47,7 @@ class Verified:
         return MediaFile(self.item, self.root)
 
     def read(self, start: int, stop: int) -> Iterator[bytes]:
-        with places.open_file(self.root, self.item.uri) as source:
+        with uris.open_file(self.root, self.item.uri) as source:
             source.seek(start - start % BLOCK_BYTES)
             for at in range(start - start % BLOCK_BYTES, stop, BLOCK_BYTES):
                 block = source.read(BLOCK_BYTES)
@@ -68,14 +68,14 @@ class Look:
 
 def verified(root: Path, file: CaseFile) -> Verified:
     with _explained():
-        signature = places.signature(root, file.uri)
+        signature = uris.signature(root, file.uri)
         return _hashed(root, file, signature) if signature else _hashed.__wrapped__(root, file, None)
 
 
 @lru_cache(maxsize=512)
 def _hashed(root: Path, file: CaseFile, signature: str | None) -> Verified:
     whole, blocks, size = hashlib.sha256(), [], 0
-    with places.open_file(root, file.uri) as source:
+    with uris.open_file(root, file.uri) as source:
         while block := source.read(BLOCK_BYTES):
             whole.update(block)
             blocks.append(hashlib.sha256(block).digest())

@@ -3,11 +3,11 @@
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from oloproof_pipeline.stages.browsing import JudgeRecord, judge_record
-from oloproof_pipeline.stages.case_views import CaseView, case_views
-from oloproof_pipeline.stages.standing import Ledger
+from oloproof_pipeline.labels.index import Ledger
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS
+from oloproof_pipeline.views.cases import CaseView, case_views
+from oloproof_pipeline.views.runs import JudgeRecord, judge_record
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import S, Visit
 

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from oloproof_pipeline.annotation import validation
+from oloproof_pipeline.annotation.review_queue import reviewer_name
 from oloproof_pipeline.errors import ConfigError, OloproofError
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.release import gating
+from oloproof_pipeline.release.rows import metric_row, rule_row
+from oloproof_pipeline.release.staleness import changes_since
 from oloproof_pipeline.reports import words
-from oloproof_pipeline.stages import gating, validation
-from oloproof_pipeline.stages.browsing import stored_gate
-from oloproof_pipeline.stages.case_views import case_file
-from oloproof_pipeline.stages.figures import metric_row, rule_row
-from oloproof_pipeline.stages.freshness import changes_since
-from oloproof_pipeline.stages.pipeline import Pipeline
-from oloproof_pipeline.stages.reviewing import reviewer_name
 from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.views.cases import case_file
+from oloproof_pipeline.views.runs import stored_gate
 from oloproof_pipeline.workbench import files
 from oloproof_pipeline.workbench.judges import named_judge
 from oloproof_pipeline.workbench.site import ProjectSite

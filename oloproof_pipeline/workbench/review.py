@@ -3,14 +3,14 @@
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from oloproof_pipeline.annotation import review_queue
+from oloproof_pipeline.annotation.samples import draw_sample
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.stages import reviewing
-from oloproof_pipeline.stages.browsing import judge_record
-from oloproof_pipeline.stages.case_views import criteria_of
-from oloproof_pipeline.stages.labelling import draw_sample
-from oloproof_pipeline.stages.standing import Ledger
+from oloproof_pipeline.labels.index import Ledger
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row
+from oloproof_pipeline.views.cases import criteria_of
+from oloproof_pipeline.views.runs import judge_record
 from oloproof_pipeline.workbench.files import NotShown
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import Visit, redirect
@@ -30,18 +30,18 @@ def review_list(visit: Visit[Site]) -> Response:
         for criterion, version in criteria_of(visit.store, run).items()
         if (row := ledger.evaluator(version)) and row["needs_validation"]
     )
-    samples = [drawn for drawn in reviewing.random_samples(visit.store).values() if drawn[0]["run_id"] in ids]
+    samples = [drawn for drawn in review_queue.random_samples(visit.store).values() if drawn[0]["run_id"] in ids]
     page = visit.paged(samples, SAMPLES_A_PAGE)
-    people = [reviewing.labels_by_person(ledger.labels, drawn) for drawn in page.items]
+    people = [review_queue.labels_by_person(ledger.labels, drawn) for drawn in page.items]
     return visit.render(
-        "reviews.html", runs=runs, criteria=criteria, page=page, people=people, most=reviewing.MAX_SAMPLE
+        "reviews.html", runs=runs, criteria=criteria, page=page, people=people, most=review_queue.MAX_SAMPLE
     )
 
 
 def draw(visit: Visit[Site]) -> Response:
-    by, size = reviewing.reviewer_name(_reviewer(visit)), visit.number("size")
-    if not 1 <= size <= reviewing.MAX_SAMPLE:
-        raise ConfigError(f"A sample holds from 1 to {reviewing.MAX_SAMPLE:,} cases.")
+    by, size = review_queue.reviewer_name(_reviewer(visit)), visit.number("size")
+    if not 1 <= size <= review_queue.MAX_SAMPLE:
+        raise ConfigError(f"A sample holds from 1 to {review_queue.MAX_SAMPLE:,} cases.")
     drawn = draw_sample(visit.store, visit.run(), visit.values.get("criterion", ""), size)
     return redirect(f"/review/{drawn[0]['sample_id']}", by=None if visit.person else by)
 
@@ -52,7 +52,7 @@ def queue_page(visit: Visit[Site]) -> Response:
     if not _reviewer(visit):
         return visit.render("reviewer.html", drawn=drawn)
     queue, ledger, criterion = (
-        reviewing.Queue(visit.store, drawn, _reviewer(visit)),
+        review_queue.Queue(visit.store, drawn, _reviewer(visit)),
         Ledger(visit.store),
         drawn[0]["criterion"],
     )
@@ -69,7 +69,7 @@ def queue_page(visit: Visit[Site]) -> Response:
 def label(visit: Visit[Site]) -> Response:
     """The form names its case, so a key pressed twice labels that case twice and never the next one unseen."""
     drawn, run = _sample(visit)
-    queue, index = reviewing.Queue(visit.store, drawn, _reviewer(visit)), visit.number("at")
+    queue, index = review_queue.Queue(visit.store, drawn, _reviewer(visit)), visit.number("at")
     if index >= len(drawn) or visit.values.get("verdict") not in _VERDICTS:
         raise ConfigError("A label names a case of its sample, and is pass or fail.")
     passed = _VERDICTS[visit.values["verdict"]]
@@ -86,7 +86,7 @@ def _reviewer(visit: Visit[Site]) -> str:
 
 
 def _sample(visit: Visit[Site]) -> tuple[list[Row], Run]:
-    drawn = reviewing.random_samples(visit.store).get(visit.request.path_params["sample"])
+    drawn = review_queue.random_samples(visit.store).get(visit.request.path_params["sample"])
     if not drawn or not (run := visit.runs.stored(drawn[0]["run_id"])):
         raise HTTPException(404, "There is no such sample.")
     return drawn, run

@@ -5,12 +5,12 @@ from bisect import bisect_left
 from starlette.responses import Response
 
 from oloproof_pipeline.gate.results import Figure
-from oloproof_pipeline.stages import browsing
-from oloproof_pipeline.stages.case_views import case_views, criteria_of
-from oloproof_pipeline.stages.figures import metric_of
-from oloproof_pipeline.stages.standing import Ledger
+from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.release.rows import metric_of
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import METRICS
+from oloproof_pipeline.views import runs as run_views
+from oloproof_pipeline.views.cases import case_views, criteria_of
 from oloproof_pipeline.workbench import charts
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import Visit, link, redirect
@@ -22,7 +22,7 @@ MAX_CHECKED_CASES = 5_000
 
 def run_list(visit: Visit[Site]) -> Response:
     page = visit.paged(visit.runs.ids(), RUNS_A_PAGE)
-    gates = [browsing.stored_gate(visit.store, visit.runs.get(run_id)) for run_id in page.items]
+    gates = [runs.stored_gate(visit.store, visit.runs.get(run_id)) for run_id in page.items]
     completed = [gate.result.run for gate in gates if gate.result.run.status == "completed"]
     series: dict[str, list[tuple[str, str | None, Figure]]] = {}
     for run in completed:
@@ -36,8 +36,8 @@ def run_list(visit: Visit[Site]) -> Response:
 
 def run_page(visit: Visit[Site]) -> Response:
     run, ledger = visit.run(), Ledger(visit.store)
-    gate, versions = browsing.stored_gate(visit.store, run), criteria_of(visit.store, run)
-    page = visit.paged(browsing.select_cases(visit.store, run, *_filters(visit, list(versions))), CASES_A_PAGE)
+    gate, versions = run_views.stored_gate(visit.store, run), criteria_of(visit.store, run)
+    page = visit.paged(run_views.select_cases(visit.store, run, *_filters(visit, list(versions))), CASES_A_PAGE)
     judges = {name: row for name, v in versions.items() if (row := ledger.evaluator(v)) and row["needs_validation"]}
     return visit.render(
         "run.html",
@@ -46,7 +46,7 @@ def run_page(visit: Visit[Site]) -> Response:
         criteria=list(versions),
         judges=judges,
         scopes=list(dict.fromkeys(metric.scope for metric in gate.result.metrics if metric.scope)),
-        statuses=browsing.STATUSES,
+        statuses=runs.STATUSES,
         page=page,
         views=list(case_views(visit.store, run, page.items).values()),
         filters=_filter_query(visit),
@@ -58,7 +58,7 @@ def run_page(visit: Visit[Site]) -> Response:
 def case_page(visit: Visit[Site]) -> Response:
     """Its neighbours are those in the gallery that led to it."""
     view = visit.case(run := visit.run())
-    chosen, here = browsing.select_cases(visit.store, run, *_filters(visit, list(view.verdicts))), view.record.position
+    chosen, here = run_views.select_cases(visit.store, run, *_filters(visit, list(view.verdicts))), view.record.position
     index = bisect_left(chosen, here)
     following = index + (index < len(chosen) and chosen[index] == here)
     return visit.render(
@@ -79,9 +79,9 @@ def choose_comparison(visit: Visit[Site]) -> Response:
 
 def comparison_page(visit: Visit[Site]) -> Response:
     candidate, baseline = visit.run("candidate"), visit.run("baseline")
-    stored = browsing.stored_comparison(visit.store, candidate, baseline, visit.site.policy())
-    ranked = browsing.ranked_pairs(stored.result, visit.choice("criterion", list(stored.result.changes)))
-    wanted = visit.choice("change", browsing.CHANGES)
+    stored = run_views.stored_comparison(visit.store, candidate, baseline, visit.site.policy())
+    ranked = run_views.ranked_pairs(stored.result, visit.choice("criterion", list(stored.result.changes)))
+    wanted = visit.choice("change", run_views.CHANGES)
     listed = [(change, *pair) for change, pairs in ranked.items() if wanted in (None, change) for pair in pairs]
     page = visit.paged(listed, PAIRS_A_PAGE)
     return visit.render(
@@ -95,7 +95,7 @@ def comparison_page(visit: Visit[Site]) -> Response:
 
 
 def _filters(visit: Visit[Site], criteria: list[str]) -> tuple[str | None, str | None, str | None]:
-    return visit.choice("criterion", criteria), visit.choice("status", browsing.STATUSES), visit.values.get("slice")
+    return visit.choice("criterion", criteria), visit.choice("status", run_views.STATUSES), visit.values.get("slice")
 
 
 def _filter_query(visit: Visit[Site]) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 from starlette.requests import Request
 
-from oloproof_pipeline.stages.case_views import CaseFile, CaseView
-from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.config.policy import Policy
+from oloproof_pipeline.project.project import Options, Pipeline
 from oloproof_pipeline.store.browsing import BrowsedStore
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.suite.policy import Policy
+from oloproof_pipeline.views.cases import CaseFile, CaseView
 from oloproof_pipeline.workbench import files
 
 

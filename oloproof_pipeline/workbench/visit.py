@@ -11,8 +11,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from oloproof_pipeline.errors import ConfigError, OloproofError
-from oloproof_pipeline.stages.case_views import CaseView, case_views
 from oloproof_pipeline.store.runs import Run, Runs
+from oloproof_pipeline.views.cases import CaseView, case_views
 from oloproof_pipeline.workbench.site import Person, Site
 from oloproof_pipeline.workbench.templating import TEMPLATES
 

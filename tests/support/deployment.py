@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import psutil
 
-from oloproof_pipeline.services import free_port
+from oloproof_pipeline.deploy.processes import free_port
 
 DEADLINE_S = 240
 RUNS = "{ runsOrError { ... on Runs { results { runId jobName status tags { key value } } } } }"

@@ -16,8 +16,9 @@ from PIL import Image
 
 import oloproof
 from oloproof_pipeline.cli.app import invoke
-from oloproof_pipeline.stages import cases, gating, media_records, outputs, verdicts
-from oloproof_pipeline.stages.pipeline import Options, Pipeline
+from oloproof_pipeline.engine import cases, media_records, outputs, verdicts
+from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.runs import new_run_id
 
 COMMAND = [sys.executable, "-m", "oloproof_pipeline"]

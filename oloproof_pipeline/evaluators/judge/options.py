@@ -7,8 +7,8 @@ from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import Field, field_validator
 
+from oloproof_pipeline.config.block import Block
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.suite.block import Block
 
 Provider = Literal["openai", "openai_compatible", "anthropic"]
 

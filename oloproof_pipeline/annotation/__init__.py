@@ -1,0 +1,1 @@
+"""Samples, label sheets, the review queue and judge validation."""

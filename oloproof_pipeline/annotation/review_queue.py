@@ -1,0 +1,57 @@
+"""One person's way through a random sample. Their labels are the only state, so a review resumes anywhere."""
+
+from oloproof_pipeline.annotation.samples import Label, record_labels
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.labels.consensus import MEASUREMENT
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import LABELS, SAMPLES
+
+MAX_SAMPLE, MAX_NAME, MAX_NOTE = 10_000, 100, 2_000
+
+
+def reviewer_name(text: str) -> str:
+    if not (name := text.strip()) or len(name) > MAX_NAME or not name.isprintable():
+        raise ConfigError(f"A label needs the name of whoever gives it: 1 to {MAX_NAME} characters on one line.")
+    return name
+
+
+def random_samples(store: Store) -> dict[str, list[Row]]:
+    """The rows that can be labelled, in the order drawn, by sample. Newest first."""
+    samples: dict[str, list[Row]] = {}
+    for row in store.rows(SAMPLES):
+        if row["purpose"] == MEASUREMENT and row["labellable"]:
+            samples.setdefault(row["sample_id"], []).append(row)
+    return dict(sorted(samples.items(), key=lambda sample: sample[1][0]["created_at"], reverse=True))
+
+
+def labels_by_person(labels: list[Row], drawn: list[Row]) -> dict[str, dict[int, Row]]:
+    """Each person's labels of a sample, by place in it, oldest first. Cases of one content share a label."""
+    places: dict[str, list[int]] = {}
+    for index, row in enumerate(drawn):
+        places.setdefault(row["content_key"], []).append(index)
+    people: dict[str, dict[int, Row]] = {}
+    for label in labels:
+        if (label["criterion"], label["purpose"]) == (drawn[0]["criterion"], MEASUREMENT):
+            for index in places.get(label["content_key"], ()):
+                people.setdefault(label["labelled_by"], {})[index] = label
+    return people
+
+
+class Queue:
+    def __init__(self, store: Store, drawn: list[Row], by: str) -> None:
+        self._store, self.drawn, self.by = store, drawn, reviewer_name(by)
+        self.given = labels_by_person(store.rows(LABELS), drawn).get(self.by, {})
+
+    def next_open(self, start: int = 0) -> int | None:
+        return next((index for index in range(start, len(self.drawn)) if index not in self.given), None)
+
+    @property
+    def latest(self) -> int | None:
+        """The case that undo goes back to."""
+        return next(reversed(self.given), None)
+
+    def record(self, index: int, passed: bool | None, note: str = "") -> None:
+        """None takes the label back."""
+        if len(note) > MAX_NOTE:
+            raise ConfigError(f"A note holds at most {MAX_NOTE:,} characters. The label was not saved.")
+        record_labels(self._store, [Label(self.drawn[index], passed, self.by, note.strip())])

@@ -1,0 +1,110 @@
+"""Drawing samples and recording labels; the `label_sets` asset."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
+from oloproof_pipeline.labels.sampling import draw
+from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.store.records import versions
+from oloproof_pipeline.store.runs import Run, Runs
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import LABELS, OUTPUTS, SAMPLES, VERDICTS
+from oloproof_pipeline.values import digest_of, nearest
+
+_FROM_SAMPLE = ("run_id", "case_id", "position", "criterion", "content_key", "purpose", "sample_id")
+
+
+@dataclass(frozen=True)
+class Label:
+    """`drawn` is the case's row of the `samples` table. `passed` None takes this person's label back."""
+
+    drawn: Row
+    passed: bool | None
+    by: str
+    note: str = ""
+
+
+def draw_sample(store: Store, run: Run, criterion: str, size: int, seed: int | None = None) -> list[Row]:
+    """Record a random sample, and return its rows that can be labelled, in random order.
+
+    With no seed, that of the content's first sample is used again: a larger size then extends that sample.
+    """
+    statuses = statuses_of(store, run, criterion)
+    if seed is None:
+        draws = store.scan(SAMPLES, columns=("content_digest", "criterion", "purpose", "seed"))
+        wanted = (run.content_digest, criterion, MEASUREMENT)
+        seeds = (row["seed"] for row in draws if (row["content_digest"], row["criterion"], row["purpose"]) == wanted)
+        seed = next(seeds, secrets.randbelow(2**31))
+    executed = {n for n, status in enumerate(store.columns(OUTPUTS, run.run_id, ("status",))[0]) if status == "ok"}
+    population = [position for position, status in enumerate(statuses) if status != "excluded"]
+    return _record(store, run, criterion, draw(population, executed, size, seed), seed)
+
+
+def choose_cases(store: Store, run: Run, criterion: str, case_ids: Sequence[str] | None) -> list[Row]:
+    """Record named cases for review, or with no names the failures. Their labels measure no judge."""
+    statuses = statuses_of(store, run, criterion)
+    positions = {case_id: n for n, case_id in enumerate(store.columns(OUTPUTS, run.run_id, ("case_id",))[0])}
+    for unknown in (case_id for case_id in case_ids or () if case_id not in positions):
+        raise ConfigError(f"{run.run_id} has no case {unknown}. {nearest(unknown, positions)}")
+    failures = [position for position, status in enumerate(statuses) if status == "fail"]
+    chosen = failures if case_ids is None else [positions[case_id] for case_id in dict.fromkeys(case_ids)]
+    return _record(store, run, criterion, chosen, None)
+
+
+def statuses_of(store: Store, run: Run, criterion: str) -> list[str]:
+    if run.status != "completed":
+        raise ConfigError(f"{run.run_id} is {run.status}; only a completed run can be labelled.")
+    if criterion not in (known := versions(store, run.run_id)):
+        raise ConfigError(f"{run.run_id} has no criterion {criterion}. {nearest(criterion, known)}")
+    return store.columns(VERDICTS, run.run_id, ("status",), criterion)[0]
+
+
+def record_labels(store: Store, labels: Iterable[Label]) -> int:
+    """Store, in one synced write, the labels that say something new. Returns how many those are."""
+    rows = {}
+    for label in labels:
+        row = {name: label.drawn[name] for name in _FROM_SAMPLE}
+        row |= {"passed": label.passed, "labelled_by": label.by, "note": label.note}
+        rows[_identity(row)] = row | {"label_id": f"label_{secrets.token_hex(12)}"}
+    with Runs(store).exclusive("labels"):
+        current = {_identity(row): _said(row) for row in store.rows(LABELS)}
+        new = [row for identity, row in rows.items() if current.get(identity) != _said(row)]
+        if new:
+            store.write(LABELS, new)
+    return len(new)
+
+
+def label_sets(pipeline: Pipeline) -> Tally:
+    labels = pipeline.store.rows(LABELS)
+    digest = digest_of([label["label_id"] for label in labels])
+    return Tally(len(labels), digest, computed=Counter(label["criterion"] for label in labels))
+
+
+def _identity(row: Row) -> tuple[str, ...]:
+    return tuple(row[name] for name in LABELS.current_by)
+
+
+def _said(row: Row) -> tuple[object, ...] | None:
+    return None if row["passed"] is None else (row["passed"], row["note"], row["sample_id"])
+
+
+def _record(store: Store, run: Run, criterion: str, positions: list[int], seed: int | None) -> list[Row]:
+    purpose = REVIEW if seed is None else MEASUREMENT
+    sample_id = "sample_" + digest_of([run.run_id, criterion, purpose, positions])[7:23]
+    shared = {"sample_id": sample_id, "run_id": run.run_id, "criterion": criterion, "purpose": purpose, "seed": seed}
+    ids, keys, statuses = store.columns(OUTPUTS, run.run_id, ("case_id", "content_key", "status"))
+    rows = [
+        shared
+        | {"case_id": ids[n], "position": n, "content_key": keys[n], "labellable": statuses[n] == "ok"}
+        | {"content_digest": run.content_digest}
+        for n in positions
+    ]
+    if not any(row["labellable"] for row in rows):
+        raise ConfigError(f"{run.run_id} has no such case with an output to label for {criterion}.")
+    if not store.files(SAMPLES, part=sample_id):
+        store.write(SAMPLES, rows, part=sample_id)
+    return [row for row in rows if row["labellable"]]

@@ -1,0 +1,173 @@
+"""Sheets out and sheets in. An import records all its labels or none."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oloproof_pipeline.annotation.samples import Label, record_labels, statuses_of
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
+from oloproof_pipeline.labels.sheets import SheetRow, binding, bound_position, read_label_sheet, write_label_sheet
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.store.records import Record, records_at
+from oloproof_pipeline.store.store import Row
+from oloproof_pipeline.store.tables import LABELS, OUTPUTS, SAMPLES
+from oloproof_pipeline.values import to_json
+
+
+@dataclass(frozen=True)
+class Imported:
+    labels: list[Label]
+    new: int
+
+
+def export_sheet(pipeline: Pipeline, drawn: Sequence[Row], path: Path, *, excel: bool = False) -> None:
+    """The sheet holds no verdict of the judge's."""
+    cases = records_at(pipeline.store, drawn[0]["run_id"], (row["position"] for row in drawn))
+    rows = [
+        {name: row[name] for name in ("run_id", "criterion", "purpose", "sample_id")}
+        | {"scenario_id": row["case_id"], "binding": binding(row["position"], row["content_key"])}
+        | _content_cells(cases[row["position"]])
+        | {"media": " | ".join(item.uri for item in cases[row["position"]].media)}
+        for row in sorted(drawn, key=lambda row: row["position"])
+    ]
+    write_label_sheet(path, rows, excel=excel)
+
+
+def refuse_to_overwrite(pipeline: Pipeline, path: Path) -> None:
+    """A blank sheet must replace neither someone's unimported work nor a file that is no sheet."""
+    try:
+        filled = os.path.isfile(path) and path.stat().st_size > 0 and any(list(read_label_sheet(path)))
+    except ConfigError as error:
+        raise ConfigError(f"{path} would be overwritten; choose another --out. {error}") from error
+    if filled and not _already_imported(pipeline, path):
+        raise ConfigError(f"{path} holds verdicts that have not been imported. Import it, or choose another --out.")
+
+
+def import_sheet(pipeline: Pipeline, path: Path, by: str | None) -> Imported:
+    rows = list(read_label_sheet(path))
+    if not rows:
+        raise ConfigError(f"{path.name} has no verdict in it: every row's `passed` is blank. Write pass or fail.")
+    finder = _Finder(pipeline)
+    labels: dict[tuple[str, ...], tuple[SheetRow, Label]] = {}
+    for row in rows:
+        if not (person := row["labelled_by"] or (by or "").strip()):
+            raise ConfigError(f"{row.place}: labelled_by is blank. Fill it in, or give --by NAME.")
+        label = Label(finder.drawn(row), row.passed, person, row["note"])
+        identity = (*(label.drawn[name] for name in ("criterion", "content_key", "purpose")), person)
+        if (earlier := labels.setdefault(identity, (row, label))[0]).passed != row.passed:
+            raise ConfigError(f"{row.place}: {person} gave the same content the opposite verdict at {earlier.place}.")
+    for run_id in {label.drawn["run_id"] for _, label in labels.values()}:
+        its = [(row, label.drawn["position"]) for row, label in labels.values() if label.drawn["run_id"] == run_id]
+        cases = records_at(pipeline.store, run_id, (position for _, position in its))
+        for row, position in its:
+            _check_content(pipeline, row, cases[position])
+    accepted = [label for _, label in labels.values()]
+    return Imported(accepted, record_labels(pipeline.store, accepted))
+
+
+class _Finder:
+    """Finds the drawn case that a row answers. Its binding decides, since spreadsheets turn 007 into 7."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._samples: dict[str, dict[int, Row]] = {}
+        for row in pipeline.store.rows(SAMPLES):
+            self._samples.setdefault(row["sample_id"], {})[row["position"]] = row
+        self._runs: dict[str, tuple[dict[str, int], list[str], list[str]]] = {}
+        self._criteria: set[tuple[str, str]] = set()
+
+    def drawn(self, row: SheetRow) -> Row:
+        try:
+            return self._drawn(row)
+        except ConfigError as error:
+            raise ConfigError(f"{row.place}: {error} Nothing was recorded.") from error
+
+    def _drawn(self, row: SheetRow) -> Row:
+        sample = self._samples.get(row["sample_id"], {})
+        if row["sample_id"] and not sample:
+            raise ConfigError(f"this store never drew {row['sample_id']}. Import the sheet where it was exported.")
+        given = next(iter(sample.values()), {"run_id": row["run_id"], "criterion": row["criterion"]})
+        run_id, criterion = given["run_id"], given["criterion"]
+        if not (run_id and criterion):
+            raise ConfigError("run_id and criterion are needed. Keep the columns that the export wrote.")
+        if row["run_id"] not in ("", run_id) or (row["criterion"] not in ("", criterion) and criterion.isascii()):
+            raise ConfigError(f"its run_id or criterion is not that of its sample, {criterion} of {run_id}.")
+        if (run_id, criterion) not in self._criteria:
+            statuses_of(self._pipeline.store, self._pipeline.runs.get(run_id), criterion)
+            self._criteria.add((run_id, criterion))
+        position = self._position(row, run_id)
+        if sample or row["purpose"].lower() == MEASUREMENT:
+            # A script may have dropped sample_id; the latest random draw of the case stands in.
+            draws = [sample] if sample else reversed(self._samples.values())
+            wanted = (run_id, criterion, given.get("purpose", MEASUREMENT))
+            for drawn in (draw[position] for draw in draws if position in draw):
+                if (drawn["run_id"], drawn["criterion"], drawn["purpose"]) == wanted:
+                    return drawn
+            raise ConfigError(f"the case {row['scenario_id']} was not drawn for this sample.")
+        _, ids, keys = self._runs[run_id]
+        case = {"case_id": ids[position], "position": position, "content_key": keys[position]}
+        return {"run_id": run_id, "criterion": criterion, "purpose": REVIEW, "sample_id": None, **case}
+
+    def _position(self, row: SheetRow, run_id: str) -> int:
+        if run_id not in self._runs:
+            ids, keys = self._pipeline.store.columns(OUTPUTS, run_id, ("case_id", "content_key"))
+            self._runs[run_id] = ({case_id: n for n, case_id in enumerate(ids)}, ids, keys)
+        positions, ids, keys = self._runs[run_id]
+        typed = row["scenario_id"]
+        if not row["binding"]:
+            alike = [n for n, case_id in enumerate(ids) if _same_id(case_id, typed)] if typed.isdecimal() else []
+            fitting = alike or ([positions[typed]] if typed in positions else [])
+            if len(fitting) != 1:
+                raise ConfigError(f"{len(fitting) or 'no'} cases of {run_id} fit the id {typed!r}.")
+            return fitting[0]
+        position = bound_position(row["binding"])
+        if position is None or position >= len(ids) or binding(position, keys[position]) != row["binding"]:
+            raise ConfigError(f"the row is for other content than {run_id} holds. Export a new sheet.")
+        if typed in positions and not _same_id(ids[position], typed):
+            raise ConfigError(
+                f"its id is {typed}, but its binding is that of {ids[position]}. Were columns sorted apart?"
+            )
+        return position
+
+
+def _same_id(case_id: str, typed: str) -> bool:
+    with suppress(ValueError):
+        return case_id == typed or float(case_id) == float(typed)
+    return False
+
+
+def _content_cells(record: Record) -> dict[str, str]:
+    expected = "" if record.case.expected is None else to_json(record.case.expected)
+    return {"input": to_json(record.case.input), "expected": expected, "output": to_json(record.output)}
+
+
+def _check_content(pipeline: Pipeline, row: SheetRow, record: Record) -> None:
+    """The person must have looked at what the run recorded."""
+    problem = "it has no output" if record.error is not None else None
+    for column, cell in _content_cells(record).items():
+        # A cell that is no longer JSON was cut by the spreadsheet; characters beyond ASCII may not survive one.
+        with suppress(ValueError, RecursionError):
+            if cell.startswith(("{", "[", '"')) and _letters(to_json(json.loads(row[column]))) != _letters(cell):
+                problem = f"its {column} cell is not what the run recorded"
+    for uri, digest in [*((item.uri, item.digest) for item in record.media), *record.named_files.items()]:
+        if digest and pipeline.index.digest(uri) not in (digest, None):
+            problem = f"{uri} has changed since the run, so the label may be for other content"
+    if problem:
+        raise ConfigError(f"{row.place}: case {record.case.id}: {problem}. Nothing was recorded.")
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "", text)
+
+
+def _already_imported(pipeline: Pipeline, path: Path) -> bool:
+    stored = {
+        (label["criterion"], binding(label["position"], label["content_key"]), label["passed"])
+        for label in pipeline.store.scan(LABELS)
+    }
+    return all((row["criterion"], row["binding"], row.passed) in stored for row in read_label_sheet(path))

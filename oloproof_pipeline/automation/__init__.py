@@ -1,0 +1,1 @@
+"""The rules of the sensors and the schedule, alerts, and pruning."""

@@ -1,0 +1,237 @@
+"""What `oloproof prune` may drop: old runs that nothing rests on, and cache rows that no kept run used."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from oloproof_pipeline.automation.regression import last_allowed
+from oloproof_pipeline.config.yaml_file import read_yaml
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.release.staleness import recorded_files
+from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.cache import Cache, Entry
+from oloproof_pipeline.store.runs import Run, new_run_id
+from oloproof_pipeline.store.store import RUN_ID, Store
+from oloproof_pipeline.store.tables import COMPARISONS, LABELS, OUTPUTS, RUN_TABLES, SAMPLES, VERDICTS
+from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
+from oloproof_pipeline.values import lookup
+
+# Labels and gates are written outside the project's turn, so a young partial file may be in use.
+PARTIAL_IS_STALE_AFTER_S = 3600
+TRASH = ".pruned"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`protected` says why each old run stays. `unused_outputs` are the user's, and are only named."""
+
+    dropped: list[Run]
+    kept: list[Run]
+    protected: dict[str, str]
+    since: datetime
+    cache_rows: dict[Path, int]
+    leftovers: list[Path]
+    unused_outputs: list[str]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.dropped or self.cache_rows or self.leftovers)
+
+
+def plan_pruning(pipeline: Pipeline, keep: int | None, older_than: timedelta | None) -> Plan:
+    """A run is old if it is beyond every limit given; with none given, no run is."""
+    runs, now = list(pipeline.runs.newest_first()), datetime.now(UTC)
+    limited = keep is not None or older_than is not None
+    old = {
+        run.run_id
+        for run in (runs[keep or 1 :] if limited else ())
+        if older_than is None or now - run.started_at > older_than
+    }
+    protected = _protections(pipeline, runs, old)
+    dropped = [run for run in runs if run.run_id in old and run.run_id not in protected]
+    kept = [run for run in runs if run.run_id not in old or run.run_id in protected]
+    # With no run to measure by, every row is young.
+    since = min((run.started_at for run in runs if run.run_id not in old), default=datetime.fromtimestamp(0, UTC))
+    reach = _Reach(pipeline, kept, since)
+    rows = {folder: reach.unreachable(folder) for folder in _cache_folders(pipeline.store)}
+    rows = {folder: count for folder, count in rows.items() if count}
+    return Plan(dropped, kept, protected, since, rows, list(_leftovers(pipeline, runs)), reach.unused_outputs())
+
+
+def prune(pipeline: Pipeline, shown: Plan, forget: Callable[[list[Run]], None]) -> Plan:
+    """Drop what was shown, less what has come into use since. Returns what went.
+
+    `forget` takes runs out of Dagster. It goes first: a partition that outlived its run could be materialised anew.
+    """
+    store = pipeline.store
+    with pipeline.turn():
+        with pipeline.runs.exclusive("labels"):
+            runs = list(pipeline.runs.newest_first())
+            going = {run.run_id for run in shown.dropped}
+            going -= _protections(pipeline, runs, going).keys()
+            dropped, kept = [r for r in runs if r.run_id in going], [r for r in runs if r.run_id not in going]
+            leftovers = [path for path in _leftovers(pipeline, runs) if path in shown.leftovers]
+            forget(dropped)
+            for path in leftovers:
+                _remove(path)
+            for run in dropped:
+                _unlist(store, run.run_id)
+        _remove(store.home / TRASH)
+        reach = _Reach(pipeline, kept, shown.since)
+        rows = {folder: reach.sweep(folder) for folder in shown.cache_rows}
+    return Plan(dropped, kept, shown.protected, shown.since, rows, leftovers, reach.unused_outputs())
+
+
+def _protections(pipeline: Pipeline, runs: list[Run], old: set[str]) -> dict[str, str]:
+    """Why each of the `old` runs that must stay does."""
+    store, reasons = pipeline.store, dict[str, str]()
+    for table, why in ((LABELS, "it was labelled"), (SAMPLES, "a sample was drawn from it")):
+        for row in store.scan(table, columns=("run_id",)):
+            reasons.setdefault(row["run_id"], why)
+    configs = dict.fromkeys(run.config for run in runs)
+    for config, run_id in _baselines(pipeline, set(configs)):
+        reasons.setdefault(run_id, f"it is the baseline of the schedule in {config}")
+    for config in configs:
+        own = [run for run in runs if run.config == config]
+        for run in own:
+            reasons.setdefault(run.run_id, f"the next run of {config} reuses its work")
+            if run.status == "completed":
+                break
+        with pipeline.beside(config) as beside:
+            if baseline := last_allowed(beside, replace(own[0], run_id=new_run_id())):
+                reasons.setdefault(baseline.run_id, f"it is the last allowed run of {config}")
+        for run_id in _ancestors(store, own, old - reasons.keys()):
+            reasons.setdefault(run_id, "it decides whether a sensor's later run may be a baseline")
+    return {run_id: why for run_id, why in reasons.items() if run_id in old}
+
+
+def _ancestors(store: Store, runs: list[Run], going: set[str]) -> Iterator[str]:
+    """The run before each kept sensor run at which `last_allowed` stops: without it, a regression could be accepted."""
+    wanted = False
+    for run in (run for run in runs if run.status == "completed"):
+        if run.trigger != "sensor" or "BLOCK" in store.columns(COMPARISONS, run.run_id, ("release_action",))[0]:
+            if wanted:
+                yield run.run_id
+            wanted = False
+        elif run.run_id not in going:
+            wanted = True
+
+
+def _baselines(pipeline: Pipeline, configs: set[str]) -> Iterator[tuple[str, str]]:
+    for path in sorted(pipeline.root.iterdir()):
+        if path.is_file() and (path.name in configs or path.suffix in (".yaml", ".yml")):
+            try:
+                name = lookup(read_yaml(path).data, "schedule.baseline")
+            except ConfigError:
+                # It may name a baseline, unless it is some other tool's file.
+                if path.name in configs:
+                    raise
+                continue
+            if isinstance(name, str | int):
+                with suppress(ConfigError):
+                    yield path.name, pipeline.runs.find(str(name)).run_id
+
+
+class _Reach:
+    """What the kept runs used or wrote, and whatever was written after `since`."""
+
+    def __init__(self, pipeline: Pipeline, kept: list[Run], since: datetime) -> None:
+        self._root, store = pipeline.root, pipeline.store
+        self._since_ns = int(since.timestamp() * 1e9)
+        # A stopped run has no outputs or verdicts to say what it paid for.
+        self._attempts = {run.dagster_run_id for run in kept if run.status != "completed"}
+        self._run_ids = {run.run_id for run in kept}
+        self._used: set[str | None] = set()
+        self._uris: set[str] = set()
+        for run in kept:
+            for table in (OUTPUTS, VERDICTS):
+                self._used.update(store.columns(table, run.run_id, ("cache_key",))[0])
+            self._uris.update((file.uri for file in recorded_files(pipeline, run.run_id)), json.loads(run.code_files))
+            self._uris.add(run.dataset)
+        self._labelled = set(_labelled_keys(store))
+        self._labelled_cases = {(label["case_id"], label["criterion"]) for label in store.rows(LABELS)}
+
+    def unreachable(self, folder: Path) -> int:
+        keeps = self._keeps(folder)
+        return sum(not keeps(key, entry) for key, entry in Cache(folder).items())
+
+    def sweep(self, folder: Path) -> int:
+        """The new segment is whole before the old ones go, so a kill loses no row that is kept."""
+        count = self.unreachable(folder)
+        Cache(folder).compact(self._keeps(folder))
+        if folder.parent.name != "files":
+            with suppress(OSError):
+                folder.rmdir()
+        return count
+
+    def unused_outputs(self) -> list[str]:
+        used = self._run_ids | {uri.split("/")[1] for uri in self._uris if uri.startswith(f"{OUTPUT_FOLDER}/")}
+        folders = (self._root / OUTPUT_FOLDER).glob("run_*")
+        return sorted(f"{OUTPUT_FOLDER}/{folder.name}" for folder in folders if folder.name not in used)
+
+    def _keeps(self, folder: Path) -> Callable[[str, Entry], bool]:
+        def keeps(key: str, entry: Entry) -> bool:
+            if entry.at >= self._since_ns or entry.attempt in self._attempts:
+                return True
+            if folder.parent.name == "files":
+                return key in self._uris
+            if f"{folder.name}/{key[-16:]}" in self._used or key[-16:] in self._labelled:
+                return True
+            # A draft judge that reads other fields or media has other keys for the labelled cases.
+            return folder.parent.name == "verdicts" and tuple(entry.value["asked_by"]) in self._labelled_cases
+
+        return keeps
+
+
+def _labelled_keys(store: Store) -> Iterator[str]:
+    """Every judge version's verdict on a labelled case stays, for `evaluators try` and `validate`."""
+    positions: dict[tuple[str, str], list[int]] = {}
+    for label in store.rows(LABELS):
+        positions.setdefault((label["run_id"], label["criterion"]), []).append(label["position"])
+    for (run_id, criterion), labelled in positions.items():
+        yield from ((row["cache_key"] or "")[-16:] for row in store.at(VERDICTS, run_id, labelled, criterion).values())
+
+
+def _cache_folders(store: Store) -> list[Path]:
+    """Not transcripts: they are small, and outlive every rubric."""
+    return sorted(f for kind in ("executions", "verdicts", "files") for f in (store.home / "cache" / kind).glob("*/"))
+
+
+def _leftovers(pipeline: Pipeline, runs: list[Run]) -> Iterator[Path]:
+    """What a killed process left: partial files, and the tables of a run that is not listed."""
+    home, listed = pipeline.store.home, {run.run_id for run in runs}
+    if (home / TRASH).exists():
+        yield home / TRASH
+    for table in RUN_TABLES:
+        folders = (home / "tables" / table.name).glob("run_*")
+        yield from (folder for folder in folders if RUN_ID.fullmatch(folder.name) and folder.name not in listed)
+    pattern = f".{'[0-9a-f]' * 16}{disk.PARTIAL_SUFFIX}"
+    for partial in (*home.glob(pattern), *(home / "tables").rglob(pattern), *(home / "cache").rglob(pattern)):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime > PARTIAL_IS_STALE_AFTER_S:
+                yield partial
+
+
+def _unlist(store: Store, run_id: str) -> None:
+    """By renames, and `runs` first, so that no reader finds a run that has lost some of its rows."""
+    trash = store.home / TRASH
+    with disk.writing(trash):
+        trash.mkdir(exist_ok=True)
+        for table in RUN_TABLES:
+            with suppress(FileNotFoundError):
+                os.rename(store.folder(table, run_id), trash / f"{table.name}.{run_id}")
+
+
+def _remove(path: Path) -> None:
+    with disk.writing(path):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

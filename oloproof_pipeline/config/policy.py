@@ -1,0 +1,215 @@
+"""A release policy: release.yaml or compare.yaml."""
+
+from collections import Counter
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from oloproof_pipeline.config.block import Block
+
+State = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
+Kind = Literal["interval_threshold", "observed_count", "superiority", "non_inferiority", "equivalence"]
+
+BOUNDED = "bounded_paired_difference@1"
+EXACT_SCORE = "exact_score@1"
+
+COMPARISONS = ("superiority", "non_inferiority", "equivalence")
+LIMITS: dict[Kind, tuple[str, ...]] = {
+    "interval_threshold": ("min", "max"),
+    "observed_count": ("max_failures",),
+    "superiority": (),
+    "non_inferiority": ("margin",),
+    "equivalence": ("margin",),
+}
+
+
+def _share(value: float | None, info: ValidationInfo) -> float | None:
+    if value is None or 0 <= value <= 1:
+        return value
+    hint = f": for {value:g}%, write {value / 100:g}" if 1 < value <= 100 else f", not {value:g}"
+    raise ValueError(f"{info.field_name} is a share from 0 to 1{hint}.")
+
+
+def _number(value: Any, info: ValidationInfo) -> Any:
+    """Lax validation would read `true` as 1."""
+    if isinstance(value, bool):
+        raise ValueError(f"{info.field_name} is a number, not {str(value).lower()}.")
+    if isinstance(value, str) and value.endswith("%"):
+        raise ValueError(f"{info.field_name} is a plain number, with no % sign: 0.8 means 80%.")
+    return value
+
+
+class Rule(Block):
+    """One condition on one metric, over all cases or over the slice that `scope` names."""
+
+    id: str = Field(min_length=1)
+    metric: str = Field(min_length=1)
+    kind: Kind = "interval_threshold"
+    scope: str | None = None
+    min: float | None = None
+    max: float | None = None
+    max_failures: int | None = Field(default=None, ge=0)
+    margin: float | None = None
+    direction: Literal["min", "max"] = "min"
+    max_missing_fraction: float | None = None
+    min_support: int | None = Field(default=None, ge=1)
+    requires_manual_review: bool = False
+
+    _numbers = field_validator(
+        "min", "max", "max_failures", "margin", "max_missing_fraction", "min_support", mode="before"
+    )(_number)
+    _shares = field_validator("min", "max", "margin", "max_missing_fraction")(_share)
+
+    @property
+    def compares(self) -> bool:
+        return self.kind in COMPARISONS
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_kind(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or keys.get("kind") is not None:
+            return keys
+        if keys.get("margin") is not None:
+            raise ValueError("A rule with a margin compares two runs: add kind: non_inferiority or kind: equivalence.")
+        return {**keys, "kind": "interval_threshold" if keys.get("max_failures") is None else "observed_count"}
+
+    @field_validator("scope")
+    @classmethod
+    def _normalise_scope(cls, scope: str | None) -> str | None:
+        if scope is None or scope == "global":
+            return None
+        name, equals, value = scope.removeprefix("slice/").partition("=")
+        key = name.strip().removeprefix("metadata.")
+        if not key or not equals:
+            raise ValueError(f"scope is global or a slice such as metadata.colour=red, not {scope!r}.")
+        return f"metadata.{key}={value.strip()}"
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        given = [key for key in ("min", "max", "max_failures", "margin") if getattr(self, key) is not None]
+        allowed = LIMITS[self.kind]
+        if len(given) > 1:
+            raise ValueError(f"Rule {self.id!r} has {' and '.join(given)}: write one rule for each limit.")
+        if given and given[0] not in allowed:
+            instead = f"takes {' or '.join(allowed)}" if allowed else "compares with zero"
+            raise ValueError(f"Rule {self.id!r} cannot have {given[0]}: kind {self.kind} {instead}.")
+        if allowed and not given:
+            wanted = "min, max or max_failures" if self.kind == "interval_threshold" else allowed[0]
+            raise ValueError(f"Rule {self.id!r} needs {wanted}.")
+        if self.margin == 0:
+            raise ValueError(f"Rule {self.id!r} needs a margin above 0. To show an improvement, use kind: superiority.")
+        if self.direction == "max" and self.kind != "non_inferiority":
+            raise ValueError(f"Rule {self.id!r} cannot have direction: max, which is for kind non_inferiority only.")
+        return self
+
+
+class Family(Block):
+    """Rules whose chances of a false FAIL are held to one level together."""
+
+    id: str
+    rules: tuple[str, ...] = Field(min_length=1)
+    correction: Literal["holm"] = "holm"
+
+
+class Policy(Block):
+    """The rules, and how their decisions turn into a release action."""
+
+    version: int = 1
+    confidence_level: float = 0.95
+    block_on: tuple[State, ...] = ("FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW")
+    warn_on: tuple[State, ...] = ()
+    require_validated_evaluators: bool = True
+    block_on_partial_run: bool = True
+    minimum_evaluator_agreement: float | None = None
+    maximum_evaluator_bias: float | None = None
+    judge_floor: Literal["judge_floor@1", "none"] = "judge_floor@1"
+    judge_guard: bool = True
+    difference_method: str = BOUNDED
+    rules: tuple[Rule, ...] = ()
+    families: tuple[Family, ...] = ()
+
+    _numbers = field_validator(
+        "confidence_level", "minimum_evaluator_agreement", "maximum_evaluator_bias", mode="before"
+    )(_number)
+    _shares = field_validator("confidence_level", "minimum_evaluator_agreement", "maximum_evaluator_bias")(_share)
+
+    @property
+    def alpha(self) -> float:
+        return 1 - self.confidence_level
+
+    @property
+    def agreement_bar(self) -> float:
+        """The least that the lower bound of a judge's agreement may be."""
+        if self.minimum_evaluator_agreement is not None:
+            return self.minimum_evaluator_agreement
+        return 0.0 if self.judge_floor == "none" else 0.70
+
+    @property
+    def bias_bar(self) -> float:
+        """How far from zero the interval of a judge's bias may reach."""
+        if self.maximum_evaluator_bias is not None:
+            return self.maximum_evaluator_bias
+        return 1.0 if self.judge_floor == "none" else 0.35
+
+    @property
+    def run_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.rules if not rule.compares)
+
+    @property
+    def comparison_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.rules if rule.compares)
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError(f"version is that of the policy format, which is 1, not {version}.")
+        return version
+
+    @field_validator("confidence_level")
+    @classmethod
+    def _usable_confidence(cls, level: float) -> float:
+        # 0.05 is a significance level written in the wrong place, and would pass almost anything.
+        if not 0.5 <= level < 1:
+            raise ValueError(f"confidence_level is at least 0.5 and below 1, such as 0.95, not {level:g}.")
+        return level
+
+    @field_validator("block_on", "warn_on", mode="before")
+    @classmethod
+    def _one_state_is_a_list(cls, states: Any) -> Any:
+        return [states] if isinstance(states, str) else states
+
+    @field_validator("difference_method", mode="before")
+    @classmethod
+    def _known_method(cls, method: Any) -> Any:
+        if method == "conditional_exact_paired_difference@1":
+            raise ValueError(f"{method} is not offered. Use {EXACT_SCORE}, the exact unconditional interval.")
+        if method not in (None, BOUNDED, EXACT_SCORE):
+            raise ValueError(f"difference_method is {BOUNDED} or {EXACT_SCORE}, not {method!r}.")
+        return method or BOUNDED
+
+    @field_validator("rules")
+    @classmethod
+    def _distinct_ids(cls, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        for rule_id, times in Counter(rule.id for rule in rules).items():
+            if times > 1:
+                raise ValueError(f"{times} rules have the id {rule_id!r}: give each its own.")
+        return rules
+
+    @model_validator(mode="after")
+    def _families_name_rules(self) -> Self:
+        known = {rule.id for rule in self.rules}
+        for rule_id, times in Counter(rule_id for family in self.families for rule_id in family.rules).items():
+            if rule_id not in known:
+                raise ValueError(f"A family lists {rule_id!r}, and no rule has that id.")
+            if times > 1:
+                raise ValueError(f"Rule {rule_id!r} is listed {times} times under families: list it once.")
+        return self
+
+    @model_validator(mode="after")
+    def _block_or_warn(self) -> Self:
+        for state in self.warn_on:
+            if state in self.block_on:
+                kept = ", ".join(other for other in self.block_on if other not in self.warn_on)
+                raise ValueError(f"{state} would both block and warn. To only warn, write block_on: [{kept}].")
+        return self

@@ -1,0 +1,1 @@
+"""Launching Dagster runs, and the servers of `oloproof dev`."""

@@ -1,0 +1,1 @@
+"""One run: freezing its cases, executing them, and judging the outputs."""

@@ -1,0 +1,99 @@
+"""Execution and judging in shards.
+
+A shard only fills the cache of paid work, under its run's attempt, while the run's own process holds the project's
+turn. The ordinary stage then writes the table from that cache. So a shard that is tried again repeats nothing that
+was kept, and whatever a shard leaves undone the ordinary stage does.
+"""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+from oloproof_pipeline.config.suite import Concurrency
+from oloproof_pipeline.engine import outputs, verdicts
+from oloproof_pipeline.engine.executions import Executions, code_files
+from oloproof_pipeline.engine.judging import Judging, is_judge
+from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.evaluators.base import Evaluator
+from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.store.records import Record, frozen_cases, records
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.tables import OUTPUTS
+from oloproof_pipeline.values import digest_of
+
+Stage = Literal["execute", "judge"]
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+
+    def share(self, limit: int) -> int:
+        """The shares of all shards add up to the limit."""
+        return max(1, limit // self.count + (self.index < limit % self.count))
+
+
+def shards_needed(pipeline: Pipeline, stage: Stage, run: Run, criteria: Sequence[str]) -> int:
+    """0 where there is nothing to do. Never more than calls may be in flight, since each shard makes one at least."""
+    project = pipeline.project
+    wanted = project.suite.cluster.shards if project.suite.cluster else 0
+    if stage == "execute":
+        return min(wanted, project.suite.concurrency.system, run.cases) if _lacks_executions(pipeline, run) else 0
+    evaluators = [project.evaluator(criterion) for criterion in criteria]
+    project.preflight(criteria)
+    needed = verdicts.calls_needed(pipeline, evaluators, records(pipeline.store, run.run_id))
+    verdicts.hold_to_cap(pipeline, needed)
+    limits = [project.suite.concurrency.judge] if any(map(is_judge, evaluators)) else []
+    return min(wanted, max(needed.values(), default=0), *limits)
+
+
+def work_on(
+    pipeline: Pipeline, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard
+) -> Generator[None, None, None]:
+    """Do one shard's part, yielding after each case. Close it to stop."""
+    if (run := pipeline.runs.stored(run_id)) is None:
+        raise RunStopped(f"A worker does not find {run_id} in {pipeline.store.home}. It must share the store.")
+    project = pipeline.project
+    limits = {name: shard.share(limit) for name, limit in project.suite.concurrency}
+    project.suite = project.suite.model_copy(update={"concurrency": Concurrency(**limits)})
+    # A worker that was given up for lost may yet be alive, and must not use this shard's part of the limits too.
+    with pipeline.runs.exclusive(f"shard-{shard.index}"):
+        if stage == "execute":
+            cases = (
+                case for n, case in enumerate(frozen_cases(pipeline.store, run_id)) if n % shard.count == shard.index
+            )
+            with closing(outputs.answers(pipeline, run, cases)) as answered:
+                for result in answered:
+                    outputs.admit(pipeline, result.answer["media"])
+                    yield
+        else:
+            evaluators = [project.evaluator(criterion) for criterion in criteria]
+            project.preflight(criteria)
+            judges = list(filter(is_judge, evaluators))
+            own = (r for r in records(pipeline.store, run_id) if place_of(r, judges) % shard.count == shard.index)
+            with closing(Judging(pipeline, evaluators, rate_share=1 / shard.count).verdicts(own)) as judged:
+                yield from (None for _ in judged)
+
+
+def place_of(record: Record, judges: Sequence[Evaluator]) -> int:
+    """By what all the judges read of it, so that cases which share a verdict meet in one shard and pay once."""
+    for readers in (judges, judges[:1]) if judges else ():
+        names = [name for name in readers[0].fields_read if all(name in judge.fields_read for judge in readers)]
+        read = [record.output if name == "output" else getattr(record.case, name) for name in names]
+        seen = [item.digest for item in record.media if all(judge.sees(item) for judge in readers)]
+        # With nothing in common, every case would go to one shard.
+        if seen or any(read):
+            return int(digest_of([read, seen])[-8:], 16)
+    return record.position
+
+
+def _lacks_executions(pipeline: Pipeline, run: Run) -> bool:
+    if run.status == "completed" or pipeline.store.files(OUTPUTS, run.run_id) or not pipeline.runner.paid:
+        return False
+    executions = Executions(pipeline, code_files(pipeline))
+    lookups = (
+        executions.look_up(case, executions.named_uris(case)) for case in frozen_cases(pipeline.store, run.run_id)
+    )
+    return any(lookup.answer is None for lookup in lookups)

@@ -1,0 +1,1 @@
+"""Aggregating verdicts into metrics with confidence intervals."""

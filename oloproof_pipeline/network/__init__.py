@@ -1,0 +1,1 @@
+"""The HTTP client set-up that systems, judges, media and webhooks share."""

@@ -1,0 +1,1 @@
+"""A project folder's configuration, store and system."""

@@ -1,0 +1,90 @@
+"""A project folder: its configuration, evaluators and policies, checked before anything is paid for."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from oloproof_pipeline.config.policy import Policy
+from oloproof_pipeline.config.suite import Suite
+from oloproof_pipeline.config.yaml_file import Document, read_yaml
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.evaluators.base import Evaluator
+from oloproof_pipeline.evaluators.registry import read_evaluator
+from oloproof_pipeline.media import uris
+from oloproof_pipeline.values import nearest
+
+
+class Project:
+    def __init__(self, config: Path) -> None:
+        if not config.is_file():
+            raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")
+        self.root = config.parent
+        self.document = read_yaml(config)
+        self.suite = self.document.parse(Suite)
+        self.evaluators: dict[str, Evaluator] = {}
+        for index in range(len(self.suite.evaluators)):
+            evaluator = read_evaluator(self.document, ("evaluators", index), self.root)
+            if self.evaluators.setdefault(evaluator.criterion, evaluator) is not evaluator:
+                problem = f"two evaluators are called {evaluator.criterion}; give each its own criterion."
+                raise self.document.error(("evaluators", index, "criterion"), problem)
+
+    @property
+    def dataset_uri(self) -> str:
+        return uris.portable(self.root, self.suite.dataset)
+
+    @property
+    def dataset(self) -> Path:
+        path = Path(uris.local_path(self.root, self.dataset_uri))
+        if not path.is_file():
+            raise self.document.error(("dataset",), f"there is no file {self.suite.dataset} in {self.root}.")
+        return path
+
+    def evaluator(self, criterion: str) -> Evaluator:
+        if criterion not in self.evaluators:
+            raise ConfigError(
+                f"{self.document.name} has no criterion {criterion}. {nearest(criterion, self.evaluators)}"
+            )
+        return self.evaluators[criterion]
+
+    def preflight(self, criteria: Collection[str]) -> None:
+        for index, (criterion, evaluator) in enumerate(self.evaluators.items()):
+            if criterion in criteria:
+                with self.at("evaluators", index):
+                    evaluator.preflight()
+
+    @contextmanager
+    def at(self, *place: str | int) -> Iterator[None]:
+        """Give a ConfigError raised inside the file and line of `place`."""
+        try:
+            yield
+        except ConfigError as error:
+            raise self.document.error(place, str(error)) from error
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    """With no file, `name` is None and the policy has its defaults and no rules."""
+
+    name: str | None
+    policy: Policy
+    document: Document | None = None
+
+    @classmethod
+    def read(cls, root: Path, path: Path) -> "PolicyFile":
+        document = read_yaml(path)
+        return cls(uris.portable(root, str(path.absolute())), document.parse(Policy), document)
+
+    def check(self, criteria: Collection[str], *, comparing: bool, hint: str = "") -> None:
+        """Refuse a policy that has no rule for the command, or whose rules name a metric that there is not."""
+        if self.document is None:
+            return
+        rules = {index: rule for index, rule in enumerate(self.policy.rules) if rule.compares == comparing}
+        if not rules:
+            kinds = "superiority, non_inferiority or equivalence" if comparing else "min, max or max_failures"
+            subject = "comparing two runs" if comparing else "one run"
+            raise self.document.error(("rules",), f"there is no rule for {subject}; add one with {kinds}.")
+        for index, rule in rules.items():
+            if rule.metric not in criteria:
+                problem = f"there is no metric {rule.metric}. {nearest(rule.metric, criteria)}{hint}"
+                raise self.document.error(("rules", index, "metric"), problem)

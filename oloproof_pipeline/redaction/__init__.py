@@ -1,0 +1,1 @@
+"""Replacing what a push withholds with digests and stand-in names."""

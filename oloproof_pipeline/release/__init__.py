@@ -1,0 +1,1 @@
+"""Deciding a run, comparing runs, and finding stale evidence."""

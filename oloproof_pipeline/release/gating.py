@@ -1,0 +1,206 @@
+"""The `judge_validations`, `metrics` and `gate_decisions` assets, and `oloproof gate`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
+
+from oloproof_pipeline.config.suite import CONFIG_FILE
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.gate.decide import combine_exit_codes, decide_run
+from oloproof_pipeline.gate.evidence import RunEvidence
+from oloproof_pipeline.gate.measure import measure_run
+from oloproof_pipeline.gate.results import Metric, Outcome
+from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.labels.index import agreement_columns
+from oloproof_pipeline.project.config import PolicyFile
+from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.release.evidence import RunVerdicts
+from oloproof_pipeline.release.rows import metric_row, rule_row
+from oloproof_pipeline.release.staleness import Changes, Recorded, changes_since, drift
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import DECISIONS, METRICS, OUTPUTS, STANDINGS, Table
+from oloproof_pipeline.values import digest_of, without_secrets
+
+STOPPED = Outcome("BLOCK", 5)
+BACKFILL_HINT = " `oloproof backfill --criterion NAME` adds a new one to past runs."
+
+
+@dataclass(frozen=True)
+class GateReport:
+    """With no `policy`, nothing was gated. `notes` are sentences on stale files and on what has changed since."""
+
+    run: Run
+    policy: str | None
+    outcome: Outcome
+    metrics: list[Metric] = field(default_factory=list)
+    evidence: Literal["current", "stale", "incomplete"] = "current"
+    notes: list[str] = field(default_factory=list)
+    inputs: list[RunEvidence] = field(default_factory=list)
+
+
+def assess_judges(pipeline: Pipeline, run_id: str) -> Tally:
+    with pipeline.stage(run_id) as run:
+        verdicts = RunVerdicts(pipeline.store, run)
+        return _save_standings(pipeline.store, verdicts, verdicts.evidence(), pipeline.policy)
+
+
+def compute_metrics(pipeline: Pipeline, run_id: str) -> tuple[Tally, list[Metric]]:
+    with pipeline.stage(run_id) as run:
+        verdicts = RunVerdicts(pipeline.store, _with_content_digest(pipeline, run))
+        policy = pipeline.policy.policy
+        metrics = [measure_run(entry, policy) for entry in verdicts.evidence(policy.run_rules)]
+        return _save_metrics(pipeline.store, verdicts, metrics, pipeline.policy), metrics
+
+
+def decide_gate(pipeline: Pipeline, run_id: str) -> tuple[Tally, GateReport]:
+    """The last stage. The run completes before its decision is stored, so that no stopped run has an ALLOW."""
+    with pipeline.stage(run_id) as run:
+        whole = replace(_with_content_digest(pipeline, run), status="completed")
+        report = decide(pipeline.store, whole, pipeline.policy, changes_since(pipeline, run_id))
+        if run.status != "completed":
+            report = replace(report, run=pipeline.runs.complete(run, str(whole.content_digest)))
+    pipeline.report = report
+    return _save_decisions(pipeline.store, report, pipeline.policy), report
+
+
+def gate(pipeline: Pipeline, run: Run, *, allow_stale: bool = False) -> GateReport:
+    """Decide again from the store, against today's files, labels and policy, and record it if it differs."""
+    if run.status != "completed":
+        return decide(pipeline.store, run, pipeline.policy, None)
+    changes = changes_since(pipeline, run.run_id)
+    report = decide(pipeline.store, run, pipeline.policy, changes, allow_stale=allow_stale)
+    record_gate(pipeline.store, report, pipeline.policy)
+    whose = [] if run.config == pipeline.config.name else [f"This run came from {run.config}."]
+    return replace(report, notes=whose + report.notes + _drift_notes(pipeline, run))
+
+
+def find_run(pipeline: Pipeline, name: str) -> Run:
+    """The run to gate. Who names a YAML file and `latest` must not get the answer for another file's system."""
+    run = pipeline.runs.find(name)
+    if name == "latest" and pipeline.config.name not in (CONFIG_FILE, run.config):
+        raise ConfigError(
+            f"The latest run came from {run.config}, not {pipeline.config.name}. "
+            "Name the run by its id: `oloproof runs` lists them."
+        )
+    return run
+
+
+def decide(
+    store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
+) -> GateReport:
+    """Reads only the store, and writes nothing. `changes` is None where the files are out of reach."""
+    if run.status != "completed":
+        note = f"The run is {run.status}, so it cannot be allowed. {run.stop_reason or ''}".strip()
+        return GateReport(run, policy.name, STOPPED, evidence="incomplete", notes=[note])
+    verdicts = RunVerdicts(store, run, None if allow_stale else changes)
+    policy.check(verdicts.versions, comparing=False, hint=BACKFILL_HINT)
+    inputs = verdicts.evidence(policy.policy.run_rules)
+    outcome = settled(decide_run(inputs, policy.policy), run, changes, allow_stale=allow_stale)
+    metrics = [measure_run(entry, policy.policy) for entry in inputs]
+    notes = stale_notes(changes, allow_stale=allow_stale)
+    return GateReport(run, policy.name, outcome, metrics, "stale" if notes else "current", notes, inputs)
+
+
+def record_gate(store: Store, report: GateReport, policy: PolicyFile) -> None:
+    """Store a completed run's gate, with the standings and metrics that it rested on."""
+    verdicts = RunVerdicts(store, report.run)
+    _save_standings(store, verdicts, report.inputs, policy)
+    _save_metrics(store, verdicts, report.metrics, policy)
+    _save_decisions(store, report, policy)
+
+
+def labels_digest(inputs: Sequence[RunEvidence]) -> str:
+    """Changes exactly when labels or validations give a run's gate something new."""
+    judged = (entry for entry in inputs if entry.standing and entry.scope is None)
+    return digest_of(
+        [(e.metric, [part and asdict(part) for part in (e.standing, e.sample, e.faulted)]) for e in judged]
+    )
+
+
+def settled(outcome: Outcome, run: Run, changes: Changes | None, *, allow_stale: bool) -> Outcome:
+    """The outcome with the run's id in its advice, blocked if a file has changed."""
+    decisions = tuple(replace(d, next_step=d.next_step.replace("{run}", run.run_id)) for d in outcome.decisions)
+    if changes and changes.changed and not allow_stale:
+        return Outcome("BLOCK", combine_exit_codes([outcome.exit_code, STOPPED.exit_code]), decisions)
+    return replace(outcome, decisions=decisions)
+
+
+def stale_notes(changes: Changes | None, *, allow_stale: bool) -> list[str]:
+    def named(files: list[Recorded]) -> str:
+        uris = list(dict.fromkeys(file.uri for file in files))
+        return without_secrets(uris[0]) + (f" (and {quantity(len(uris) - 1, 'other file')})" if uris[1:] else "")
+
+    notes = []
+    if changes and changes.changed:
+        effect = "This was allowed by --allow-stale." if allow_stale else "That blocks the release: run again."
+        notes.append(f"{named(changes.changed)} is not the recorded content any more. {effect}")
+    if changes and changes.gone:
+        effect = "This was allowed by --allow-stale." if allow_stale else "The cases concerned count as missing."
+        notes.append(f"{named(changes.gone)} is gone. {effect}")
+    return notes
+
+
+def _drift_notes(pipeline: Pipeline, run: Run) -> list[str]:
+    """Held against the file that the run came from, which may not be the one that the command names."""
+    own = pipeline if pipeline.config.name == run.config else pipeline.beside(run.config)
+    try:
+        differing = drift(own, run)
+    except ConfigError as error:
+        return [f"Today's configuration could not be compared with the run's: {error}"]
+    finally:
+        if own is not pipeline:
+            own.close()
+    verbs = {"evaluators": "differ"}
+    return [
+        f"The {what} now {verbs.get(what, 'differs')} from the run's ({', '.join(names[:5])}). "
+        "This decision is for the run as it was."
+        for what, names in differing.items()
+    ]
+
+
+def _with_content_digest(pipeline: Pipeline, run: Run) -> Run:
+    if run.content_digest:
+        return run
+    ids, keys = pipeline.store.columns(OUTPUTS, run.run_id, ("case_id", "content_key"))
+    return replace(run, content_digest=digest_of(dict(zip(ids, keys, strict=True))))
+
+
+def _save_standings(store: Store, verdicts: RunVerdicts, inputs: Sequence[RunEvidence], policy: PolicyFile) -> Tally:
+    rows = [
+        {"criterion": entry.metric, "evaluator_version": verdicts.versions[entry.metric]}
+        | {"status": entry.standing.status, "model_changed": entry.standing.model_changed}
+        | agreement_columns(entry.standing.confusion, policy.policy)
+        for entry in inputs
+        if entry.standing and entry.scope is None
+    ]
+    return save_if_new(store, STANDINGS, verdicts.run.run_id, rows)
+
+
+def _save_metrics(store: Store, verdicts: RunVerdicts, metrics: Sequence[Metric], policy: PolicyFile) -> Tally:
+    level = policy.policy.confidence_level
+    rows = [metric_row(metric, level) | {"evaluator_version": verdicts.versions[metric.metric]} for metric in metrics]
+    return save_if_new(store, METRICS, verdicts.run.run_id, rows)
+
+
+def _save_decisions(store: Store, report: GateReport, policy: PolicyFile) -> Tally:
+    whole = gate_columns(report.policy, report.outcome, report.evidence) | {
+        "labels_digest": labels_digest(report.inputs)
+    }
+    level = policy.policy.confidence_level
+    rows = [rule_row(decision) | metric_row(decision.metric, level) | whole for decision in report.outcome.decisions]
+    return save_if_new(store, DECISIONS, report.run.run_id, rows)
+
+
+def gate_columns(policy: str | None, outcome: Outcome, evidence: str) -> Row:
+    action = outcome.action if policy else None
+    return {"policy": policy, "release_action": action, "exit_code": outcome.exit_code, "evidence": evidence}
+
+
+def save_if_new(store: Store, table: Table, run_id: str, rows: list[Row], part: str = "rows") -> Tally:
+    """Write a small table unless its current rows say the same. History then holds changes, not repeats."""
+    current = store.rows(table, run_id, part)
+    same = len(current) == len(rows) and all(new.items() <= old.items() for old, new in zip(current, rows, strict=True))
+    if rows and not same:
+        store.write(table, [row | {"run_id": run_id} for row in rows], run_id, part)
+    return Tally(*(store.summary(table, run_id, part) if rows else None) or (0, digest_of([])))

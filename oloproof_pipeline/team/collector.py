@@ -1,0 +1,65 @@
+"""The collector: beside the files, it serves one case's media and withheld content to the holder of its ticket."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from oloproof_pipeline.redaction.digests import Sealer
+from oloproof_pipeline.store.runs import Runs
+from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.team import tickets
+from oloproof_pipeline.team.egress import envelopes
+from oloproof_pipeline.views.cases import CaseView, case_views
+from oloproof_pipeline.workbench import files
+from oloproof_pipeline.workbench.app import CASE
+
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def collector_app(root: Path, store: Store, workspace: str, key: str, log: Callable[[str], None]) -> ASGIApp:
+    """`workspace` is the one origin that it answers, and `key` checks that workspace's tickets."""
+    sealer = Sealer(store)
+
+    def admitted(request: Request, what: str) -> tuple[tickets.Ticket, CaseView]:
+        if request.headers.get("origin") != workspace:
+            raise HTTPException(403, "The collector serves only its workspace's pages.")
+        try:
+            ticket = tickets.read(key, request.headers.get("authorization", "").removeprefix("Bearer "))
+        except tickets.BadTicket as error:
+            raise HTTPException(401, str(error)) from error
+        if (ticket.run_id, str(ticket.position)) != (request.path_params["run"], request.path_params["position"]):
+            raise HTTPException(403, "The ticket is for another case.")
+        run = Runs(store).stored(ticket.run_id)
+        if not run or not (view := case_views(store, run, [ticket.position]).get(ticket.position)):
+            raise HTTPException(404, "The collector's project does not hold this run.")
+        log(f"{ticket.person} asked for {what} of {run.run_id}, case {view.record.case.id}")
+        return ticket, view
+
+    def content(request: Request) -> Response:
+        ticket, view = admitted(request, "the content")
+        return JSONResponse(envelopes(sealer, view, blind=ticket.blind), headers=_PRIVATE)
+
+    def file(request: Request) -> Response:
+        """Always the recorded bytes: a browser could not check a preview."""
+        _, view = admitted(request, "a file")
+        if not (recorded := view.file(request.path_params["file"])):
+            raise HTTPException(404, "The case recorded no such file.")
+        try:
+            response = files.original(files.verified(root, recorded))
+        except files.NotShown as why:
+            response = PlainTextResponse(str(why), why.status)
+        response.headers.update(_PRIVATE)
+        return response
+
+    return Starlette(
+        routes=[Route(CASE + "/content", content), Route(CASE + "/files/{file}", file)],
+        middleware=[Middleware(CORSMiddleware, allow_origins=[workspace], allow_headers=["Authorization"])],
+    )

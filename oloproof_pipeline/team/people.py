@@ -1,0 +1,54 @@
+"""Who may sign in. A token is shown once; the folder keeps a hash from which neither it nor a cookie can be made."""
+
+import hashlib
+import hmac
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+from oloproof_pipeline.annotation.review_queue import reviewer_name
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.values import nearest
+
+_USERS = "users"
+
+
+def users(folder: Folder) -> dict[str, dict[str, Any]]:
+    return folder.read(_USERS)
+
+
+def add_user(folder: Folder, name: str, role: str) -> str:
+    """Returns the token."""
+    name, token = reviewer_name(name), f"olo_{secrets.token_urlsafe(32)}"
+    with folder.exclusive(_USERS):
+        if name in (known := users(folder)):
+            raise ConfigError(f"{name} has a token already. Revoke it first, to issue another or change the role.")
+        entry = {"role": role, "added_at": datetime.now(UTC).isoformat(), "hash": _sha256(proof_of(token))}
+        folder.write(_USERS, known | {name: entry})
+    return token
+
+
+def revoke(folder: Folder, name: str) -> None:
+    with folder.exclusive(_USERS):
+        if name not in (known := users(folder)):
+            raise ConfigError(f"There is no user {name}. {nearest(name, known)}")
+        folder.write(_USERS, {other: entry for other, entry in known.items() if other != name})
+
+
+def proof_of(token: str) -> str:
+    """What a sign-in cookie holds. A token has 256 random bits, so a quick hash is enough."""
+    return _sha256(token.strip())
+
+
+def holder_of(folder: Folder, proof: str) -> tuple[str, str] | None:
+    """The name and role."""
+    wanted = _sha256(proof)
+    held = (
+        (name, entry["role"]) for name, entry in users(folder).items() if hmac.compare_digest(entry["hash"], wanted)
+    )
+    return next(held, None)
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -1,0 +1,145 @@
+"""A case as a person looks at it: its record, its verdicts, and every file that the run recorded for it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.store.records import Record, records_at, versions
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import VERDICTS
+from oloproof_pipeline.values import as_text, slug
+
+_REFERENCE = "reference-"
+
+
+@dataclass(frozen=True)
+class CaseFile:
+    """`key` names it within its case. A run records no size for a reference, or for a file that the input names."""
+
+    key: str
+    role: str
+    name: str | None
+    uri: str
+    digest: str
+    mime_type: str
+    size_bytes: int | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.mime_type.partition("/")[0]
+
+    @property
+    def label(self) -> str:
+        return self.name or uris.file_name(self.uri)
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """What a judge was given of one file. `file` is None if the record does not say which."""
+
+    file: CaseFile | None
+    frame_times_s: list[float]
+    transcript: str | None
+    conversion: str | None
+
+
+@dataclass(frozen=True)
+class CaseView:
+    """`verdicts` are rows of that table, by criterion."""
+
+    run_id: str
+    record: Record
+    verdicts: dict[str, Row]
+
+    @property
+    def files(self) -> list[CaseFile]:
+        """What went in, what came out, and then the references."""
+        return [*self._own_files(), *self._references(self.verdicts)]
+
+    @property
+    def cover(self) -> CaseFile | None:
+        """The one file that stands for the case."""
+        return next(iter(self.outputs or self.files), None)
+
+    @property
+    def outputs(self) -> list[CaseFile]:
+        return [file for file in self._own_files() if file.role == "output"]
+
+    def files_for(self, criterion: str) -> list[CaseFile]:
+        return [*self._own_files(), *self._references([criterion] if criterion in self.verdicts else [])]
+
+    def file(self, key: str) -> CaseFile | None:
+        return next((file for name in (*self.verdicts, "") for file in self.files_for(name) if file.key == key), None)
+
+    def details(self, criterion: str) -> dict[str, Any]:
+        return dict(json.loads(self.verdicts[criterion]["details"] or "{}"))
+
+    def exhibits(self, criterion: str) -> Iterator[Exhibit]:
+        """Entries stand in recorded order, and name their file by role and name."""
+        unmatched = self._own_files()
+        for entry in self.details(criterion).get("media", ()):
+            times, heard = entry.get("frame_times_s", []), entry.get("transcript")
+            kinds = ("video",) if times else ("audio", "video") if heard is not None else ("image", "audio", "video")
+            fitting = (f for f in unmatched if (f.role, f.name) == (entry["role"], entry.get("name")))
+            if file := next((file for file in fitting if file.kind in kinds), None):
+                unmatched.remove(file)
+            yield Exhibit(file, times, heard, entry.get("conversion"))
+
+    def _own_files(self) -> list[CaseFile]:
+        media = self.record.media
+        files = [
+            CaseFile(str(n), item.role, item.name, item.uri, item.digest, item.mime_type, item.size_bytes)
+            for n, item in enumerate(media)
+        ]
+        for n, (uri, digest) in enumerate(self.record.named_files.items()):
+            if digest and _type_by_name(uri) and all(item.uri != uri for item in media):
+                files.append(CaseFile(f"named-{n}", "input", None, uri, digest, _type_by_name(uri)))
+        return sorted(files, key=lambda file: ("input", "context", "output").index(file.role))
+
+    def _references(self, criteria: Iterable[str]) -> list[CaseFile]:
+        found: dict[str, CaseFile] = {}
+        for criterion in criteria:
+            uri, digest = self.verdicts[criterion]["reference_uri"], self.verdicts[criterion]["reference_digest"]
+            if uri and digest:
+                key = _REFERENCE + slug(criterion)
+                found.setdefault(uri + digest, CaseFile(key, "reference", None, uri, digest, _type_by_name(uri)))
+        return list(found.values())
+
+
+def criteria_of(store: Store, run: Run) -> dict[str, str]:
+    """The evaluator version of each criterion that has verdicts, in the run's order."""
+    stored = versions(store, run.run_id)
+    return {criterion: stored[criterion] for criterion in (*run.criteria, *stored) if criterion in stored}
+
+
+def case_views(store: Store, run: Run, positions: Iterable[int]) -> dict[int, CaseView]:
+    records = records_at(store, run.run_id, positions)
+    verdicts = {name: store.at(VERDICTS, run.run_id, records, name) for name in criteria_of(store, run)}
+    return {
+        position: CaseView(run.run_id, record, {name: rows[position] for name, rows in verdicts.items()})
+        for position, record in records.items()
+    }
+
+
+def case_file(store: Store, run: Run, position: int, key: str) -> CaseFile | None:
+    """A gallery asks this for every picture, so verdicts are read only to find a reference."""
+    if key.startswith(_REFERENCE):
+        views = list(case_views(store, run, [position]).values())
+    else:
+        views = [CaseView(run.run_id, record, {}) for record in records_at(store, run.run_id, [position]).values()]
+    return views[0].file(key) if views else None
+
+
+def fields_of(value: Any) -> list[tuple[str, str]]:
+    """A JSON value as names and texts. Anything but an object is one text with no name."""
+    if isinstance(value, dict) and value:
+        return [(as_text(name), as_text(part)) for name, part in value.items()]
+    return [("", as_text(value))]
+
+
+def _type_by_name(uri: str) -> str:
+    found = formats.by_extension(uris.file_name(uri))
+    return found.mime_type if found else ""

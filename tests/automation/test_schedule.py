@@ -1,0 +1,103 @@
+"""The scheduled regression eval: its baseline, its policy, its warnings and its webhook."""
+
+from dataclasses import asdict
+
+import pytest
+
+from oloproof import ConfigError, build_definitions
+from oloproof_pipeline.automation import alerts, regression
+from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.project.project import Pipeline
+from tests.support.deployed import Service
+from tests.support.deployment import Loopback
+from tests.support.projects import Catalogue
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Service(tmp_path / "project")
+    with project.captioner.serving():
+        project.set_up()
+        yield project
+
+
+def night(project):
+    """A scheduled run's id, its comparison, and what the webhook would be told."""
+    with Pipeline(project.root) as pipeline:
+        options = regression.scheduled_options(pipeline)
+    run_id = project.evaluate(**asdict(options)).run_id
+    with Pipeline(project.root) as pipeline:
+        found = regression.compare_with_baseline(pipeline, run_id)
+        return run_id, found, alerts.blocked_text(pipeline.store, pipeline.runs.get(run_id), found.comparison)
+
+
+def test_a_regression_never_becomes_the_baseline_by_itself(project):
+    first, found, text = night(project)
+    assert (found.comparison, text) == (None, None)
+    good, found, text = night(project)
+    assert (found.comparison.baseline.run_id, text) == (first, None)
+    project.broken = True
+    for _ in range(2):
+        _, found, text = night(project)
+        assert "right -100.0 points" in text and text.endswith(good)
+        project.evaluate(trigger="sensor")
+    accepted = project.evaluate().run_id
+    assert night(project)[1].comparison.baseline.run_id == accepted
+
+
+def test_a_named_baseline_and_a_policy_with_rules_for_the_run(project):
+    first, second = project.evaluate().run_id, project.evaluate().run_id
+    project.set_up(baseline="latest", fresh=False)
+    project.broken = True
+    _, found, text = night(project)
+    assert (found.comparison.baseline.run_id, text) == (second, None)
+    project.set_up(baseline=first[-10:])
+    project.write("nightly.yaml", {"rules": [{"id": "all-right", "metric": "right", "max_failures": 0}]})
+    _, found, text = night(project)
+    assert (found.comparison.baseline.run_id, found.comparison.policy) == (first, None)
+    assert text.splitlines()[1].startswith("all-right: FAIL")
+    project.set_up(baseline="nosuch")
+    with pytest.raises(ConfigError, match=r"oloproof.yaml:\d+: schedule.baseline: There is no run nosuch"):
+        regression.check_schedule(Pipeline(project.root))
+
+
+def test_overwritten_outputs_are_warned_of_and_leave_the_baseline_standing(tmp_path):
+    project = Catalogue(tmp_path, size=2)
+    project.configure(schedule={"cron": "0 3 * * *"})
+    baseline = project.evaluate().run_id
+    assert "thumbs/c0.png" in regression.overwrite_warning(Pipeline(project.root))
+    project.write("thumbs/c0.png", b"something else")
+    assert project.cli("gate", baseline).code == 5
+    project.edit("app.py", "(64, 48)", "(60, 45)")
+    assert f"overwrote 2 files of {baseline}" in night(project)[1].warning
+    project.edit("app.py", 'Path("thumbs", photo.name)', "current_case().output_dir / photo.name")
+    project.evaluate()
+    assert regression.overwrite_warning(Pipeline(project.root)) is None
+
+
+def test_the_webhook_gets_plain_text_and_its_address_stays_secret():
+    statuses = iter([503, 200, 404, 404, 404])
+    with Loopback(lambda *_: (next(statuses), b"", {})).serving() as webhook:
+        alerts.post(webhook.url, "<!channel> https://media.test/a.png?signature=hush")
+        assert webhook.texts == ["&lt;!channel&gt; https://media.test/a.png"] * 2
+        with pytest.raises(RunStopped, match="answered 404") as raised:
+            alerts.post(f"{webhook.url}/hush", "BLOCK")
+    assert "hush" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"cron": "nightly"}, "five fields"),
+        ({"cron": "61 3 * * *"}, "no cron expression"),
+        ({"timezone": "Berlin"}, "no IANA time zone"),
+        ({"webhook": "hooks.test/hush"}, "begins with http"),
+        ({"webhook": "${NO_SUCH_HOOK}"}, "NO_SUCH_HOOK, which is not set"),
+        ({"policy": "absent.yaml"}, "absent.yaml"),
+    ],
+)
+def test_a_bad_schedule_is_refused_with_its_line(project, settings, words):
+    project.set_up(**settings)
+    with pytest.raises(ConfigError, match=rf"oloproof.yaml:\d+: schedule.{next(iter(settings))}: .*{words}") as raised:
+        build_definitions(project.root)
+    assert "hush" not in str(raised.value)

@@ -1,0 +1,53 @@
+"""Every released format opens whole. The folders under stores/ were written by their release, and never change."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from oloproof_pipeline.store.store import FORMAT
+from tests.support.projects import Folder
+
+STORES = Path(__file__).parents[1] / "stores"
+ROWS = {
+    "runs": 2, "cases": 40, "outputs": 40, "media": 80, "verdicts": 120, "standings": 2, "metrics": 6, "decisions": 4,
+    "comparisons": 3, "evaluators": 3, "samples": 20, "labels": 20, "validations": 1, "decisions_history": 6,
+}  # fmt: skip
+
+
+@pytest.fixture
+def released(tmp_path):
+    shutil.copytree(STORES / "format-1", tmp_path / "project")
+    (tmp_path / "project/store").rename(tmp_path / "project/.oloproof")
+    return Folder(tmp_path / "project")
+
+
+def test_todays_format_has_a_fixture():
+    assert (STORES / f"format-{FORMAT}" / "store" / "format").read_text().strip() == str(FORMAT)
+
+
+def test_format_1_opens_whole_and_decides_as_it_did(released):
+    assert {table: released.sql(f"SELECT count(*) FROM {table}")[0][0] for table in ROWS} == ROWS
+    gate = released.cli("gate", "latest~1", "--json").json
+    captions = gate["decisions"][1]
+    assert (gate["release_action"], gate["evidence"], captions["state"]) == ("ALLOW", "current", "PASS")
+    assert (captions["estimate"], captions["cases"]["observed"]) == (0.85, 20)
+    assert released.cli("compare", "latest", "latest~1", "--policy", "compare.yaml").code == 0
+    assert "caption_ok: failed" in released.cli("inspect", "latest", "--case", "c7").out
+
+
+def test_what_format_1_paid_for_and_validated_still_holds(released):
+    pipeline = released.evaluate(max_judge_calls=0)
+    assert pipeline.report.outcome.exit_code == 0
+    assert (pipeline.tallies["outputs"].reused, pipeline.tallies["verdicts/caption_ok"].reused) == (20, 20)
+
+
+@pytest.mark.parametrize("command", ["run", "runs", "gate latest", "sql SELECT(1)", "evaluators list", "prune"])
+def test_a_store_of_a_newer_format_is_refused_and_not_touched(released, command):
+    released.write(".oloproof/format", f"{FORMAT + 1}\n")
+    before = sorted(released.root.rglob("*"))
+    refused = released.cli(*command.split())
+    assert refused.code == 2
+    assert f"has format {FORMAT + 1}" in refused.err
+    assert "Upgrade" in refused.err
+    assert sorted(released.root.rglob("*")) == before
