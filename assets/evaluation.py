@@ -15,7 +15,7 @@ from oloproof_pipeline.annotation import samples
 from oloproof_pipeline.config.policy import Rule
 from oloproof_pipeline.engine import cases, media_records, outputs, verdicts
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.store import RUN_ID
 
@@ -33,10 +33,10 @@ Resource = dg.ResourceParam[Pipelines]
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
-def evaluation_assets(names: Names, loaded: Pipeline) -> list[dg.AssetsDefinition]:
-    if loaded.project.suite.cluster and not all(map(find_spec, ("dagster_celery", "redis"))):
+def evaluation_assets(names: Names, loaded: Project) -> list[dg.AssetsDefinition]:
+    if loaded.config.suite.cluster and not all(map(find_spec, ("dagster_celery", "redis"))):
         problem = 'it needs the cluster extra: in the checkout, run `pip install ".[cluster]"`.'
-        raise loaded.project.document.error(("cluster",), problem)
+        raise loaded.config.document.error(("cluster",), problem)
     return [_execution(names), _judging(names, loaded), _labels(names), _release(names, loaded)]
 
 
@@ -70,66 +70,66 @@ def _execution(names: Names) -> dg.AssetsDefinition:
         if not RUN_ID.fullmatch(run_id):
             context.instance.delete_dynamic_partition(names.of("runs"), run_id)
             raise ConfigError(f"{run_id!r} is no run id. Launch the job {names.of('new_run')}, which makes one.")
-        pipeline = oloproof.of(names.config, context)
+        project = oloproof.of(names.config, context)
         # Held to the run's end, so that a waiting run cannot overwrite files between two steps of this one.
-        oloproof.stack.enter_context(pipeline.turn())
+        oloproof.stack.enter_context(project.lock())
         if frozen in selected:
             try:
-                tally = _freeze(pipeline, run_id)
+                tally = _freeze(project, run_id)
             finally:
-                if pipeline.runs.stored(run_id) is None:
+                if project.runs.stored(run_id) is None:
                     context.instance.delete_dynamic_partition(names.of("runs"), run_id)
             yield materialised(frozen, tally)
         if executed in selected:
-            _spread(context, names, pipeline, "execute", [])
-            tally = outputs.execute_cases(pipeline, run_id)
+            _spread(context, names, project, "execute", [])
+            tally = outputs.execute_cases(project, run_id)
             yield materialised(executed, tally, metadata.executions(tally))
         if recorded in selected:
-            tally = media_records.index_media(pipeline, run_id)
-            yield materialised(recorded, tally, metadata.link(pipeline.store, f"runs/{run_id}"))
+            tally = media_records.index_media(project, run_id)
+            yield materialised(recorded, tally, metadata.link(project.store, f"runs/{run_id}"))
 
     return execute
 
 
-def _freeze(pipeline: Pipeline, run_id: str) -> Tally:
-    if pipeline.options.trigger == "schedule" and pipeline.runs.stored(run_id) is None:
+def _freeze(project: Project, run_id: str) -> StepSummary:
+    if project.options.trigger == "schedule" and project.runs.stored(run_id) is None:
         from oloproof_pipeline.automation.regression import check_schedule
 
-        check_schedule(pipeline)
-    return cases.freeze_cases(pipeline, run_id)
+        check_schedule(project)
+    return cases.freeze_cases(project, run_id)
 
 
 def _spread(
-    context: Context, names: Names, pipeline: Pipeline, stage: Literal["execute", "judge"], criteria: Sequence[str]
+    context: Context, names: Names, project: Project, stage: Literal["execute", "judge"], criteria: Sequence[str]
 ) -> None:
     """With `cluster`, workers do a stage's paid work first, and the stage then finds it in the cache."""
-    if pipeline.project.suite.cluster:
+    if project.config.suite.cluster:
         from .shards import spread
 
-        spread(context, names, pipeline, stage, criteria)
+        spread(context, names, project, stage, criteria)
 
 
-def _judging(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
+def _judging(names: Names, loaded: Project) -> dg.AssetsDefinition:
     specs = [
         per_run(names, names.verdicts(criterion), [names.key("media_records")], code_version=evaluator.version)
-        for criterion, evaluator in loaded.project.evaluators.items()
+        for criterion, evaluator in loaded.config.evaluators.items()
     ]
-    known = list(loaded.project.evaluators)
+    known = list(loaded.config.evaluators)
 
     @dg.multi_asset(name=names.of("judge"), specs=specs, can_subset=True)
     def judge(context: Context, oloproof: Resource) -> Results:
         """One pass over each case's files, for every selected evaluator."""
-        pipeline, run_id = oloproof.of(names.config, context), context.partition_key
+        project, run_id = oloproof.of(names.config, context), context.partition_key
         selected = [criterion for criterion in known if names.verdicts(criterion) in context.selected_asset_keys]
         # A new run needs every criterion that it began with, also one that this code location has not loaded yet.
-        run = pipeline.runs.stored(run_id)
+        run = project.runs.stored(run_id)
         criteria = run.criteria if run and run.status != "completed" else selected
-        with pipeline.turn():
-            _spread(context, names, pipeline, "judge", criteria)
-            tallies = verdicts.judge_cases(pipeline, run_id, criteria)
+        with project.lock():
+            _spread(context, names, project, "judge", criteria)
+            tallies = verdicts.judge_cases(project, run_id, criteria)
         for criterion, tally in tallies.items():
             if criterion in selected:
-                shown = metadata.verdicts(pipeline.store, run_id, criterion) | metadata.work(tally)
+                shown = metadata.verdicts(project.store, run_id, criterion) | metadata.work(tally)
                 yield materialised(names.verdicts(criterion), tally, shown)
 
     return judge
@@ -145,9 +145,9 @@ def _labels(names: Names) -> dg.AssetsDefinition:
     return label_sets
 
 
-def _release(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
+def _release(names: Names, loaded: Project) -> dg.AssetsDefinition:
     standings, metrics, gate = map(names.key, ("judge_validations", "metrics", "gate_decisions"))
-    evidence = [names.key("label_sets"), *map(names.verdicts, loaded.project.evaluators)]
+    evidence = [names.key("label_sets"), *map(names.verdicts, loaded.config.evaluators)]
     specs = [per_run(names, standings, evidence), per_run(names, metrics, evidence)]
     specs.append(per_run(names, gate, [metrics, standings]))
     checks = rule_checks(names, gate, loaded.policy.policy.run_rules)
@@ -155,16 +155,16 @@ def _release(names: Names, loaded: Pipeline) -> dg.AssetsDefinition:
     @dg.multi_asset(name=names.of("decide"), specs=specs, check_specs=checks, can_subset=True)
     def decide(context: Context, oloproof: Resource) -> Results:
         """A blocked rule is a failed check; only a stopped run is a failed step."""
-        pipeline, run_id = oloproof.of(names.config, context), context.partition_key
-        store, selected = pipeline.store, context.selected_asset_keys
+        project, run_id = oloproof.of(names.config, context), context.partition_key
+        store, selected = project.store, context.selected_asset_keys
         if standings in selected:
-            tally = gating.assess_judges(pipeline, run_id)
+            tally = gating.assess_judges(project, run_id)
             yield materialised(standings, tally, metadata.standings(store, run_id))
         if metrics in selected:
-            tally, measured = gating.compute_metrics(pipeline, run_id)
+            tally, measured = gating.compute_metrics(project, run_id)
             yield materialised(metrics, tally, metadata.figures(measured))
         if gate in selected or context.selected_asset_check_keys:
-            tally, report = gating.decide_gate(pipeline, run_id)
+            tally, report = gating.decide_gate(project, run_id)
             page = metadata.link(store, f"runs/{run_id}")
             if gate in selected:
                 yield materialised(gate, tally, metadata.gate(report) | page)

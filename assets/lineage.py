@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store import tables
 
 from .names import Names
@@ -20,8 +20,8 @@ _ASSETS = {
 _TYPES = {tables.TEXT: "text", tables.COUNT: "integer", tables.NUMBER: "number", tables.FLAG: "boolean"}
 
 
-def described(names: Names, loaded: Pipeline, assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
-    evaluators = {names.verdicts(criterion): evaluator for criterion, evaluator in loaded.project.evaluators.items()}
+def described(names: Names, loaded: Project, assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
+    evaluators = {names.verdicts(criterion): evaluator for criterion, evaluator in loaded.config.evaluators.items()}
 
     def describe(spec: dg.AssetSpec) -> dg.AssetSpec:
         kinds = {"parquet"}

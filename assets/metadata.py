@@ -9,7 +9,7 @@ import dagster as dg
 
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Metric
-from oloproof_pipeline.project.project import Tally
+from oloproof_pipeline.project.project import StepSummary
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import STANDINGS, VERDICTS
 from oloproof_pipeline.values import shortened, without_secrets
@@ -37,19 +37,19 @@ def link(store: Store, path: str) -> Metadata:
     return {"workbench": dg.MetadataValue.url(f"{workbench_url(store)}/{path}")}
 
 
-def materialised(key: dg.AssetKey, tally: Tally, more: Metadata | None = None) -> dg.MaterializeResult[None]:
+def materialised(key: dg.AssetKey, tally: StepSummary, more: Metadata | None = None) -> dg.MaterializeResult[None]:
     metadata = {"dagster/row_count": tally.rows} | (more or {})
     return dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=dg.DataVersion(tally.digest))
 
 
-def work(tally: Tally) -> Metadata:
+def work(tally: StepSummary) -> Metadata:
     metadata: Metadata = {"rows reused": tally.reused, "rows computed": tally.computed.total()}
     if tally.input_tokens or tally.output_tokens:
         metadata |= {"input tokens": tally.input_tokens, "output tokens": tally.output_tokens}
     return metadata if tally.cost_usd is None else metadata | {"cost (USD)": float(tally.cost_usd)}
 
 
-def executions(tally: Tally) -> Metadata:
+def executions(tally: StepSummary) -> Metadata:
     reasons = "; ".join(f"{count:,} because {why}" for why, count in tally.computed.items())
     return work(tally) | ({"executed": reasons} if reasons else {})
 

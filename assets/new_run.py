@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.runs import new_run_id
 
 from .names import Names
@@ -26,14 +26,14 @@ def new_run_job(names: Names, evaluate: Callable[[], dg.JobDefinition]) -> dg.Jo
     def start(context: dg.OpExecutionContext) -> None:
         """Add a partition, and materialise every asset for it."""
         options = Options(trigger="ui", **context.op_config)
-        with Pipeline(names.config, options, Log(context)) as pipeline, pipeline.turn():
+        with Project(names.config, options, Log(context)) as project, project.lock():
             run_id = new_run_id()
             context.instance.add_dynamic_partitions(names.of("runs"), [run_id])
             result = evaluate().execute_in_process(
                 instance=context.instance,
                 partition_key=run_id,
-                resources={"oloproof": Pipelines(pipeline)},
-                tags=tags_of(options) | {STORE_TAG: str(pipeline.store.home)},
+                resources={"oloproof": Pipelines(project)},
+                tags=tags_of(options) | {STORE_TAG: str(project.store.home)},
             )
         context.add_output_metadata({"partition": run_id, "evaluation": dg.MetadataValue.dagster_run(result.run_id)})
 

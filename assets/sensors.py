@@ -11,7 +11,7 @@ import dagster as dg
 from oloproof_pipeline.automation import label_sensor, media_sensor
 from oloproof_pipeline.config.deployment import Watch
 from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.runs import new_run_id
 from oloproof_pipeline.values import without_secrets
 
@@ -31,10 +31,10 @@ LAUNCH_S = 120
 _ON = dg.DefaultSensorStatus.RUNNING
 
 
-class Looking(Generic[T]):
+class BackgroundScan(Generic[T]):
     """A look at the project. One that outlasts its tick, as over a huge file, goes on, and a later tick collects it."""
 
-    def __init__(self, names: Names, look: Callable[[Pipeline, str | None], T]) -> None:
+    def __init__(self, names: Names, look: Callable[[Project, str | None], T]) -> None:
         self._names, self._look = names, look
         self._pending: tuple[str | None, Future[T]] | None = None
 
@@ -52,19 +52,19 @@ class Looking(Generic[T]):
 
     def _work(self, cursor: str | None, future: Future[T]) -> None:
         try:
-            with Pipeline(self._names.config) as pipeline:
-                result = self._look(pipeline, cursor)
+            with Project(self._names.config) as project:
+                result = self._look(project, cursor)
             future.set_result(result)
         except Exception as error:
             future.set_exception(error)
 
 
 def build_media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
-    def look(pipeline: Pipeline, cursor: str | None) -> tuple[media_sensor.Tick, Options]:
-        cap = pipeline.project.suite.watch.max_judge_calls
-        return media_sensor.watch(pipeline, cursor), Options(trigger="sensor", max_judge_calls=cap)
+    def look(project: Project, cursor: str | None) -> tuple[media_sensor.MediaTick, Options]:
+        cap = project.config.suite.watch.max_judge_calls
+        return media_sensor.watch(project, cursor), Options(trigger="sensor", max_judge_calls=cap)
 
-    looking = Looking(names, look)
+    scan = BackgroundScan(names, look)
 
     @dg.sensor(
         name=names.of("media"),
@@ -76,7 +76,7 @@ def build_media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
         """Starts one run when a recorded file, the dataset, an evaluator or the system's code has changed."""
         if is_launching(context.instance, names, "evaluate", "regression"):
             return dg.SkipReason(media_sensor.AT_WORK)
-        if isinstance(found := looking.result(context.cursor), dg.SkipReason):
+        if isinstance(found := scan.result(context.cursor), dg.SkipReason):
             return found
         tick, options = found
         if tick.changed is None:
@@ -94,7 +94,7 @@ def build_media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
 
 
 def build_label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
-    looking = Looking(names, label_sensor.watch_labels)
+    scan = BackgroundScan(names, label_sensor.watch_labels)
 
     @dg.sensor(
         name=names.of("labels"),
@@ -104,7 +104,7 @@ def build_label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
     )
     def labels(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         """Decides again the runs that new labels or a validation bear on. Earlier decisions stay on record."""
-        if isinstance(tick := looking.result(context.cursor), dg.SkipReason):
+        if isinstance(tick := scan.result(context.cursor), dg.SkipReason):
             return tick
         if not tick.run_ids:
             return dg.SensorResult(skip_reason=tick.message, cursor=tick.cursor)

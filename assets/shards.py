@@ -12,7 +12,7 @@ import dagster as dg
 from oloproof_pipeline.engine import shards
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 
 from .failures import first_error
 from .names import Names
@@ -28,20 +28,20 @@ ASK_EVERY_S = 0.5
 
 
 def spread(
-    context: dg.AssetExecutionContext, names: Names, pipeline: Pipeline, stage: shards.Stage, criteria: Sequence[str]
+    context: dg.AssetExecutionContext, names: Names, project: Project, stage: shards.Stage, criteria: Sequence[str]
 ) -> None:
     """Have the workers do what the cache lacks, and wait for them. Call it in the project's turn."""
-    with pipeline.stage(context.partition_key) as run:
-        if not (count := shards.shards_needed(pipeline, stage, run, criteria)):
+    with project.stage(context.partition_key) as run:
+        if not (count := shards.shards_needed(project, stage, run, criteria)):
             return
-        broker = Broker(pipeline.project)
+        broker = Broker(project.config)
         broker.check()
         # Each worker would otherwise hash the same files again.
-        pipeline.index.save()
-        pipeline.progress.note(f"The workers {stage} in {quantity(count, 'shard')}.")
-        lease = f"{pipeline.attempt}:{stage}"
-        work = {"project": str(pipeline.config), "run_id": run.run_id, "attempt": pipeline.attempt, "lease": lease}
-        settings = {"config": {"work": json.dumps(work | {"criteria": criteria, "tags": tags_of(pipeline.options)})}}
+        project.index.save()
+        project.progress.note(f"The workers {stage} in {quantity(count, 'shard')}.")
+        lease = f"{project.attempt}:{stage}"
+        work = {"project": str(project.config_path), "run_id": run.run_id, "attempt": project.attempt, "lease": lease}
+        settings = {"config": {"work": json.dumps(work | {"criteria": criteria, "tags": tags_of(project.options)})}}
         config = {"ops": {f"shard_{index}": settings for index in range(count)}}
         shape = {"name": names.of(f"{stage}_shards"), "stage": stage, "count": count}
         job = dg.build_reconstructable_job(__name__, shard_job.__name__, reconstructable_kwargs=shape)
@@ -49,8 +49,8 @@ def spread(
             result = dg.execute_job(
                 job,
                 context.instance,
-                run_config=QUIET | config | {"execution": {"config": {"project": str(pipeline.config)}}},
-                tags={f"{TAG}shards_of": run.run_id, STORE_TAG: str(pipeline.store.home)},
+                run_config=QUIET | config | {"execution": {"config": {"project": str(project.config_path)}}},
+                tags={f"{TAG}shards_of": run.run_id, STORE_TAG: str(project.store.home)},
             )
         if not result.success:
             kind, message = first_error(result.all_events)
@@ -78,11 +78,11 @@ def shard_job(name: str, stage: shards.Stage, count: int) -> dg.JobDefinition:
 def _work(context: dg.OpExecutionContext, stage: shards.Stage, shard: shards.Shard) -> None:
     """It stops soon after the run's own process does, or another shard fails: nothing then holds the turn for it."""
     work = json.loads(context.op_config["work"])
-    with Pipeline(Path(work["project"]), options_of(work["tags"])) as pipeline:
-        pipeline.attempt, broker = work["attempt"], Broker(pipeline.project)
+    with Project(Path(work["project"]), options_of(work["tags"])) as project:
+        project.attempt, broker = work["attempt"], Broker(project.config)
         cases, asked = 0, time.monotonic()
         try:
-            with closing(shards.work_on(pipeline, stage, work["run_id"], work["criteria"], shard)) as done:
+            with closing(shards.work_on(project, stage, work["run_id"], work["criteria"], shard)) as done:
                 for _ in done if broker.beats(work["lease"]) else ():
                     cases += 1
                     if time.monotonic() - asked > ASK_EVERY_S:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oloproof_pipeline.config.policy import Policy, Rule
-from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
+from oloproof_pipeline.gate.evidence import Confusion, Counts, JudgeStatus, PairedEvidence, Pairs, RunEvidence, Sample
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run
-from oloproof_pipeline.gate.results import Figure
+from oloproof_pipeline.gate.results import Estimate
 from oloproof_pipeline.gate.tiers import decide_rule
 
 Random = np.random.Generator
@@ -60,13 +60,13 @@ def grouped_cases(rng: Random, sizes: np.ndarray, rate: float, correlation: floa
     return np.where(rng.random(shared.size) < correlation**0.5, shared, rng.random(shared.size)) < rate
 
 
-def coverage(figure: Callable[[Random], Figure], truth: float, trials: int) -> float:
+def coverage(figure: Callable[[Random], Estimate], truth: float, trials: int) -> float:
     rng = np.random.default_rng(7)
     return float(np.mean([found.lower <= truth <= found.upper for found in (figure(rng) for _ in range(trials))]))
 
 
 def labelled(judge: Judge, rate: float, cases: int, labels: int, gaps: float, trials: int) -> float:
-    def figure(rng: Random) -> Figure:
+    def figure(rng: Random) -> Estimate:
         return measure_run(judged_run(rng, rng.random(cases) < rate, judge, labels, gaps), POLICY).figure
 
     return coverage(figure, rate, trials)
@@ -75,7 +75,7 @@ def labelled(judge: Judge, rate: float, cases: int, labels: int, gaps: float, tr
 def clustered(layout: str, rate: float, correlation: float, trials: int, judge: Judge | None = None) -> float:
     """Of a check's rate; or, given a judge, of the labelled rate with a third of the cases labelled."""
 
-    def figure(rng: Random) -> Figure:
+    def figure(rng: Random) -> Estimate:
         sizes = GROUP_SIZES[layout](rng)
         good = grouped_cases(rng, sizes, rate, correlation)
         run = judged_run(rng, good, judge or JUDGES["perfect"], good.size // 3 if judge else 0, sizes=sizes)
@@ -87,7 +87,7 @@ def clustered(layout: str, rate: float, correlation: float, trials: int, judge: 
 def clustered_pairs(layout: str, rate: float, correlation: float, trials: int) -> float:
     """The baseline passes 70%, and the candidate `rate`."""
 
-    def figure(rng: Random) -> Figure:
+    def figure(rng: Random) -> Estimate:
         sizes = GROUP_SIZES[layout](rng)
         old, new = (grouped_cases(rng, sizes, its, correlation) for its in (0.7, rate))
         kinds = [_split(kind, sizes) for kind in (new & ~old, old & ~new, old == new)]
@@ -112,8 +112,8 @@ def allowed(then: float, now: float, judge: Judge, trials: int) -> tuple[float, 
     for _ in range(trials):
         earlier = judged_run(rng, rng.random(100) < then, judge, 100).sample
         run = judged_run(rng, rng.random(500) < now, judge, 100)
-        unlabelled = replace(run, sample=None, standing=Standing("VALIDATED", _confusion(earlier)))
-        with_labels = replace(run, standing=Standing("VALIDATED", _confusion(earlier, run.sample)))
+        unlabelled = replace(run, sample=None, standing=JudgeStatus("VALIDATED", _confusion(earlier)))
+        with_labels = replace(run, standing=JudgeStatus("VALIDATED", _confusion(earlier, run.sample)))
         gates = ((unlabelled, unguarded), (unlabelled, POLICY), (with_labels, POLICY))
         allows.append([decide_rule(FLOOR, evidence, policy).action == "ALLOW" for evidence, policy in gates])
     return tuple(np.mean(allows, axis=0))

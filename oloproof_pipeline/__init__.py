@@ -34,9 +34,9 @@ __all__ = [
 
 def connect(project: str | os.PathLike[str] = ".") -> "duckdb.DuckDBPyConnection":
     """A DuckDB connection with the project's tables as views. It holds up no run, and sees new rows."""
-    from oloproof_pipeline.project.project import Pipeline
+    from oloproof_pipeline.project.project import Project
 
-    return Pipeline(Path(project)).connect()
+    return Project(Path(project)).connect()
 
 
 def build_definitions(project_dir: str | os.PathLike[str]) -> "dagster.Definitions":

@@ -9,7 +9,7 @@ import dagster as dg
 from oloproof_pipeline.assets.evaluation import evaluation_assets
 from oloproof_pipeline.assets.metadata import WORKBENCH_FILE as WORKBENCH_FILE
 from oloproof_pipeline.assets.names import Names
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.resources.pipelines import BRIEF, Pipelines, oloproof, tags_of
 from oloproof_pipeline.resources.pipelines import QUIET as QUIET
 from oloproof_pipeline.resources.pipelines import STORE_TAG as STORE_TAG
@@ -20,8 +20,8 @@ def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
     # Imported here, since a command needs none of them.
     from oloproof_pipeline.assets import lineage, new_run, schedule, sensors
 
-    with Pipeline(Path(project_dir)) as loaded:
-        names, suite = names_of(loaded), loaded.project.suite
+    with Project(Path(project_dir)) as loaded:
+        names, suite = names_of(loaded), loaded.config.suite
         assets = evaluation_assets(names, loaded)
         jobs = [
             _job(names, "evaluate", _keys(assets), "Every asset of one run, from its cases to its gate."),
@@ -46,17 +46,17 @@ def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
     return definitions
 
 
-def command_job(pipeline: Pipeline) -> tuple[dg.JobDefinition, str, dict[str, str]]:
+def command_job(project: Project) -> tuple[dg.JobDefinition, str, dict[str, str]]:
     """The job that a command executes in its own process, the name of its partitions, and its tags."""
-    names = names_of(pipeline)
-    assets = evaluation_assets(names, pipeline)
+    names = names_of(project)
+    assets = evaluation_assets(names, project)
     jobs = [_job(names, "evaluate", _keys(assets), config=None)]
-    definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(pipeline)})
-    return definitions.resolve_job_def(names.of("evaluate")), names.runs.name, tags_of(pipeline.options)
+    definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(project)})
+    return definitions.resolve_job_def(names.of("evaluate")), names.runs.name, tags_of(project.options)
 
 
-def names_of(pipeline: Pipeline) -> Any:
-    return Names(pipeline.project.suite.project, pipeline.config)
+def names_of(project: Project) -> Any:
+    return Names(project.config.suite.project, project.config_path)
 
 
 def _keys(assets: list[dg.AssetsDefinition]) -> list[dg.AssetKey]:

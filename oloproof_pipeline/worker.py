@@ -12,11 +12,11 @@ from celery.signals import task_postrun, task_prerun  # type: ignore[import-unty
 from dagster_celery.tasks import create_task
 
 from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.resources.cluster import Broker
 
 try:
-    _broker = Broker(Pipeline(Path(os.environ.get("OLOPROOF_PROJECT") or ".")).project)
+    _broker = Broker(Project(Path(os.environ.get("OLOPROOF_PROJECT") or ".")).config)
 except OloproofError as error:
     raise SystemExit(f"Error: {error}") from None
 

@@ -18,7 +18,7 @@ from dagster_celery.make_app import make_app
 from dagster_shared.error import SerializableErrorInfo
 
 from oloproof_pipeline.errors import ConfigError, RunStopped
-from oloproof_pipeline.project.config import Project
+from oloproof_pipeline.project.config import ProjectConfig
 
 TRIES = 3
 TIMEOUT_S = 10
@@ -33,10 +33,10 @@ _SETTINGS = {
 class Broker:
     """A project's Redis. Its address may hold a password, so it stays out of run configs and errors."""
 
-    def __init__(self, project: Project) -> None:
-        if (cluster := project.suite.cluster) is None:
-            raise ConfigError(f"{project.document.name} has no `cluster`.")
-        with project.at("cluster", "broker"):
+    def __init__(self, config: ProjectConfig) -> None:
+        if (cluster := config.suite.cluster) is None:
+            raise ConfigError(f"{config.document.name} has no `cluster`.")
+        with config.at("cluster", "broker"):
             self._address = cluster.broker_address()
         self._lost_after_s = cluster.lost_after_s
         self._redis = redis.Redis.from_url(self._address, socket_timeout=TIMEOUT_S, socket_connect_timeout=TIMEOUT_S)
@@ -134,4 +134,4 @@ class _Task:
 @dg.executor(name="celery", config_schema={"project": str}, requirements=dg.multiple_process_executor_requirements())
 def cluster_executor(context: dg.InitExecutorContext) -> dg.Executor:
     """Celery, with the broker that a project's YAML file names."""
-    return Broker(Project(Path(str(context.executor_config["project"])))).executor()
+    return Broker(ProjectConfig(Path(str(context.executor_config["project"])))).executor()

@@ -1,4 +1,4 @@
-"""The one resource: each project's pipeline, opened once for a Dagster run."""
+"""The one resource: each project's project, opened once for a Dagster run."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ import dagster as dg
 
 from oloproof_pipeline.automation.label_sensor import last_policy
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Options, Pipeline, Progress
+from oloproof_pipeline.project.project import Options, Progress, Project
 from oloproof_pipeline.store.store import RUN_ID
 
 TAG = "oloproof/"
@@ -56,23 +56,23 @@ class Log(Progress):
 
 
 class Pipelines:
-    """`given` is a pipeline that a command has opened already, and will close."""
+    """`given` is a project that a command has opened already, and will close."""
 
-    def __init__(self, given: Pipeline | None = None) -> None:
+    def __init__(self, given: Project | None = None) -> None:
         self.stack = ExitStack()
-        self._open = {given.config: given} if given else {}
+        self._open = {given.config_path: given} if given else {}
 
-    def of(self, config: Path, context: dg.AssetExecutionContext) -> Pipeline:
+    def of(self, config: Path, context: dg.AssetExecutionContext) -> Project:
         """The project as its files stand now, not as they stood when the code location was loaded.
 
         A run that has been decided before is held to the same policy, unless a tag names another.
         """
         if config not in self._open:
-            pipeline = Pipeline(config, options_of(context.run.tags), Log(context))
-            self._open[config] = self.stack.enter_context(pipeline)
+            project = Project(config, options_of(context.run.tags), Log(context))
+            self._open[config] = self.stack.enter_context(project)
             if RUN_ID.fullmatch(run_id := context.run.tags.get("dagster/partition", "")):
-                policy = pipeline.options.policy or last_policy(pipeline, run_id)
-                pipeline.options = replace(pipeline.options, policy=policy)
+                policy = project.options.policy or last_policy(project, run_id)
+                project.options = replace(project.options, policy=policy)
         if isinstance(self._open[config].progress, Log):
             self._open[config].progress = Log(context)
         self._open[config].attempt = context.run.run_id

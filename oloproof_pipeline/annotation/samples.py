@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
 from oloproof_pipeline.labels.sampling import draw
-from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import Row, Store
@@ -78,10 +78,10 @@ def record_labels(store: Store, labels: Iterable[Label]) -> int:
     return len(new)
 
 
-def label_sets(pipeline: Pipeline) -> Tally:
-    labels = pipeline.store.rows(LABELS)
+def label_sets(project: Project) -> StepSummary:
+    labels = project.store.rows(LABELS)
     digest = digest_of([label["label_id"] for label in labels])
-    return Tally(len(labels), digest, computed=Counter(label["criterion"] for label in labels))
+    return StepSummary(len(labels), digest, computed=Counter(label["criterion"] for label in labels))
 
 
 def _identity(row: Row) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from oloproof_pipeline.annotation.samples import Label, record_labels, statuses_
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
 from oloproof_pipeline.labels.sheets import SheetRow, binding, bound_position, read_label_sheet, write_label_sheet
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import LABELS, OUTPUTS, SAMPLES
@@ -25,9 +25,9 @@ class Imported:
     new: int
 
 
-def export_sheet(pipeline: Pipeline, drawn: Sequence[Row], path: Path, *, excel: bool = False) -> None:
+def export_sheet(project: Project, drawn: Sequence[Row], path: Path, *, excel: bool = False) -> None:
     """The sheet holds no verdict of the judge's."""
-    cases = records_at(pipeline.store, drawn[0]["run_id"], (row["position"] for row in drawn))
+    cases = records_at(project.store, drawn[0]["run_id"], (row["position"] for row in drawn))
     rows = [
         {name: row[name] for name in ("run_id", "criterion", "purpose", "sample_id")}
         | {"scenario_id": row["case_id"], "binding": binding(row["position"], row["content_key"])}
@@ -38,21 +38,21 @@ def export_sheet(pipeline: Pipeline, drawn: Sequence[Row], path: Path, *, excel:
     write_label_sheet(path, rows, excel=excel)
 
 
-def refuse_to_overwrite(pipeline: Pipeline, path: Path) -> None:
+def refuse_to_overwrite(project: Project, path: Path) -> None:
     """A blank sheet must replace neither someone's unimported work nor a file that is no sheet."""
     try:
         filled = os.path.isfile(path) and path.stat().st_size > 0 and any(list(read_label_sheet(path)))
     except ConfigError as error:
         raise ConfigError(f"{path} would be overwritten; choose another --out. {error}") from error
-    if filled and not _already_imported(pipeline, path):
+    if filled and not _already_imported(project, path):
         raise ConfigError(f"{path} holds verdicts that have not been imported. Import it, or choose another --out.")
 
 
-def import_sheet(pipeline: Pipeline, path: Path, by: str | None) -> Imported:
+def import_sheet(project: Project, path: Path, by: str | None) -> Imported:
     rows = list(read_label_sheet(path))
     if not rows:
         raise ConfigError(f"{path.name} has no verdict in it: every row's `passed` is blank. Write pass or fail.")
-    finder = _Finder(pipeline)
+    finder = _Finder(project)
     labels: dict[tuple[str, ...], tuple[SheetRow, Label]] = {}
     for row in rows:
         if not (person := row["labelled_by"] or (by or "").strip()):
@@ -63,20 +63,20 @@ def import_sheet(pipeline: Pipeline, path: Path, by: str | None) -> Imported:
             raise ConfigError(f"{row.place}: {person} gave the same content the opposite verdict at {earlier.place}.")
     for run_id in {label.drawn["run_id"] for _, label in labels.values()}:
         its = [(row, label.drawn["position"]) for row, label in labels.values() if label.drawn["run_id"] == run_id]
-        cases = records_at(pipeline.store, run_id, (position for _, position in its))
+        cases = records_at(project.store, run_id, (position for _, position in its))
         for row, position in its:
-            _check_content(pipeline, row, cases[position])
+            _check_content(project, row, cases[position])
     accepted = [label for _, label in labels.values()]
-    return Imported(accepted, record_labels(pipeline.store, accepted))
+    return Imported(accepted, record_labels(project.store, accepted))
 
 
 class _Finder:
     """Finds the drawn case that a row answers. Its binding decides, since spreadsheets turn 007 into 7."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, project: Project) -> None:
+        self._project = project
         self._samples: dict[str, dict[int, Row]] = {}
-        for row in pipeline.store.rows(SAMPLES):
+        for row in project.store.rows(SAMPLES):
             self._samples.setdefault(row["sample_id"], {})[row["position"]] = row
         self._runs: dict[str, tuple[dict[str, int], list[str], list[str]]] = {}
         self._criteria: set[tuple[str, str]] = set()
@@ -98,7 +98,7 @@ class _Finder:
         if row["run_id"] not in ("", run_id) or (row["criterion"] not in ("", criterion) and criterion.isascii()):
             raise ConfigError(f"its run_id or criterion is not that of its sample, {criterion} of {run_id}.")
         if (run_id, criterion) not in self._criteria:
-            statuses_of(self._pipeline.store, self._pipeline.runs.get(run_id), criterion)
+            statuses_of(self._project.store, self._project.runs.get(run_id), criterion)
             self._criteria.add((run_id, criterion))
         position = self._position(row, run_id)
         if sample or row["purpose"].lower() == MEASUREMENT:
@@ -115,7 +115,7 @@ class _Finder:
 
     def _position(self, row: SheetRow, run_id: str) -> int:
         if run_id not in self._runs:
-            ids, keys = self._pipeline.store.columns(OUTPUTS, run_id, ("case_id", "content_key"))
+            ids, keys = self._project.store.columns(OUTPUTS, run_id, ("case_id", "content_key"))
             self._runs[run_id] = ({case_id: n for n, case_id in enumerate(ids)}, ids, keys)
         positions, ids, keys = self._runs[run_id]
         typed = row["scenario_id"]
@@ -146,7 +146,7 @@ def _content_cells(record: Record) -> dict[str, str]:
     return {"input": to_json(record.case.input), "expected": expected, "output": to_json(record.output)}
 
 
-def _check_content(pipeline: Pipeline, row: SheetRow, record: Record) -> None:
+def _check_content(project: Project, row: SheetRow, record: Record) -> None:
     """The person must have looked at what the run recorded."""
     problem = "it has no output" if record.error is not None else None
     for column, cell in _content_cells(record).items():
@@ -155,7 +155,7 @@ def _check_content(pipeline: Pipeline, row: SheetRow, record: Record) -> None:
             if cell.startswith(("{", "[", '"')) and _letters(to_json(json.loads(row[column]))) != _letters(cell):
                 problem = f"its {column} cell is not what the run recorded"
     for uri, digest in [*((item.uri, item.digest) for item in record.media), *record.named_files.items()]:
-        if digest and pipeline.index.digest(uri) not in (digest, None):
+        if digest and project.index.digest(uri) not in (digest, None):
             problem = f"{uri} has changed since the run, so the label may be for other content"
     if problem:
         raise ConfigError(f"{row.place}: case {record.case.id}: {problem}. Nothing was recorded.")
@@ -165,9 +165,9 @@ def _letters(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", text)
 
 
-def _already_imported(pipeline: Pipeline, path: Path) -> bool:
+def _already_imported(project: Project, path: Path) -> bool:
     stored = {
         (label["criterion"], binding(label["position"], label["content_key"]), label["passed"])
-        for label in pipeline.store.scan(LABELS)
+        for label in project.store.scan(LABELS)
     }
     return all((row["criterion"], row["binding"], row.passed) in stored for row in read_label_sheet(path))

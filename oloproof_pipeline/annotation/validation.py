@@ -16,8 +16,8 @@ from oloproof_pipeline.gate.evidence import Confusion
 from oloproof_pipeline.gate.results import Agreement
 from oloproof_pipeline.gate.wording import agreement_text
 from oloproof_pipeline.labels.consensus import Consensus, confusion_cells
-from oloproof_pipeline.labels.index import Ledger, agreement_columns
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.labels.index import LabelIndex, agreement_columns
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS, VALIDATIONS
@@ -63,19 +63,19 @@ class Trial:
         return " ".join(filter(None, (self.agreement.shortfall, *unproven)))
 
 
-def known_versions(pipeline: Pipeline) -> list[Version]:
+def known_versions(project: Project) -> list[Version]:
     """The configured versions, then the earlier ones, newest first."""
-    configured = pipeline.project.evaluators.values() if pipeline.config.is_file() else ()
+    configured = project.config.evaluators.values() if project.config_path.is_file() else ()
     known = {e.version: Version(e.criterion, e.version, e.type, e.needs_validation, e) for e in configured}
-    for row in reversed(pipeline.store.rows(EVALUATORS)):
+    for row in reversed(project.store.rows(EVALUATORS)):
         stored = Version(row["criterion"], row["evaluator_version"], row["type"], row["needs_validation"])
         known.setdefault(stored.version, stored)
     return list(known.values())
 
 
-def find_version(pipeline: Pipeline, name: str) -> Version:
+def find_version(project: Project, name: str) -> Version:
     """By criterion, version, or a version's prefix."""
-    known = known_versions(pipeline)
+    known = known_versions(project)
     prefix = "sha256:" + name.lower().removeprefix("sha256:")
     matches = [v for v in known if v.criterion == name][:1] or [
         v for v in known if name and v.version.startswith(prefix)
@@ -87,7 +87,7 @@ def find_version(pipeline: Pipeline, name: str) -> Version:
     return matches[0]
 
 
-def try_file(pipeline: Pipeline, path: Path) -> tuple[Version, Trial]:
+def try_file(project: Project, path: Path) -> tuple[Version, Trial]:
     """Hold a draft evaluator against the labels. Its verdicts are cached, and nothing is adopted."""
     document = read_yaml(path)
     listed = document.data.get("evaluators")
@@ -96,12 +96,12 @@ def try_file(pipeline: Pipeline, path: Path) -> tuple[Version, Trial]:
     draft = read_evaluator(document, ("evaluators", 0) if isinstance(listed, list) else (), path.resolve().parent)
     with closing(draft):
         version = Version(draft.criterion, draft.version, draft.type, draft.needs_validation, draft)
-        return version, hold_against_labels(pipeline, version)
+        return version, hold_against_labels(project, version)
 
 
-def hold_against_labels(pipeline: Pipeline, version: Version) -> Trial:
+def hold_against_labels(project: Project, version: Version) -> Trial:
     """Judges the labelled cases that this version has not seen, from the runs that were labelled."""
-    ledger = Ledger(pipeline.store)
+    ledger = LabelIndex(project.store)
     labelled = ledger.labelled(version.criterion)
     if not labelled:
         raise ConfigError(
@@ -115,19 +115,19 @@ def hold_against_labels(pipeline: Pipeline, version: Version) -> Trial:
     if version.evaluator:
         version.evaluator.preflight()
         # Seen cases come from the cache, so this pays only for the unseen, and learns of any --rejudge.
-        cases = list(_intact_cases(pipeline, ledger.positions(version.criterion), version.evaluator))
-        pipeline.progress.begin("Judging labelled cases", len(cases))
+        cases = list(_intact_cases(project, ledger.positions(version.criterion), version.evaluator))
+        project.progress.begin("Judging labelled cases", len(cases))
         served_as = version.evaluator.served_as
         known = {key for key, status in judged.items() if status != "missing" and models.get(key) == served_as}
         unseen = [case for case in cases if version.evaluator.cacheable or case.content_key not in known]
-        with pipeline.turn(), closing(Judging(pipeline, [version.evaluator]).verdicts(unseen)) as answered:
+        with project.lock(), closing(Judging(project, [version.evaluator]).verdicts(unseen)) as answered:
             for record, (question,) in answered:
                 if question.verdict and question.verdict["status"] != "missing":
                     judged[record.content_key] = question.verdict["status"]
                     models[record.content_key] = question.verdict.get("served_model")
-                pipeline.progress.advance()
+                project.progress.advance()
     served = sorted(set(filter(None, models.values()))) or (earlier and earlier["served_models"]) or []
-    confusion, policy = Confusion(**confusion_cells(labelled, judged)), pipeline.policy.policy
+    confusion, policy = Confusion(**confusion_cells(labelled, judged)), project.policy.policy
 
     def clears_alone(model: str) -> bool:
         its = {key: judged[key] for key in models if models[key] == model}
@@ -138,16 +138,16 @@ def hold_against_labels(pipeline: Pipeline, version: Version) -> Trial:
     return Trial(labelled, judged, proven, confusion, assess(confusion, policy), unproven)
 
 
-def validate(pipeline: Pipeline, version: Version, by: str, note: str = "") -> Trial:
+def validate(project: Project, version: Version, by: str, note: str = "") -> Trial:
     """Record the version as validated, or raise ConfigError if it misses the policy's bars."""
     if not version.needs_validation:
         raise ConfigError(f"{version.criterion} is a check: it decides without validation.")
-    earlier = Ledger(pipeline.store).validation(version.version)
+    earlier = LabelIndex(project.store).validation(version.version)
     if earlier and earlier["status"] == "RETIRED":
         raise ConfigError(
             f"{version.criterion}: {earlier['decided_by']} retired this version. Change it to make a new one."
         )
-    trial = hold_against_labels(pipeline, version)
+    trial = hold_against_labels(project, version)
     if not trial.clears:
         raise ConfigError(
             f"{version.criterion}: {version.version} is not validated.\n"
@@ -156,33 +156,33 @@ def validate(pipeline: Pipeline, version: Version, by: str, note: str = "") -> T
     label_ids = [label["label_id"] for said in trial.labelled.values() for label in said.labels]
     evidence = {"served_models": trial.served_models, "label_ids": label_ids, "judged": to_json(trial.judged)}
     _decide(
-        pipeline, version, "VALIDATED", by, note, agreement_columns(trial.confusion, pipeline.policy.policy) | evidence
+        project, version, "VALIDATED", by, note, agreement_columns(trial.confusion, project.policy.policy) | evidence
     )
     return trial
 
 
-def retire(pipeline: Pipeline, version: Version, by: str, note: str = "") -> None:
-    earlier = Ledger(pipeline.store).validation(version.version)
-    _decide(pipeline, version, "RETIRED", by, note, earlier or {})
+def retire(project: Project, version: Version, by: str, note: str = "") -> None:
+    earlier = LabelIndex(project.store).validation(version.version)
+    _decide(project, version, "RETIRED", by, note, earlier or {})
 
 
-def _decide(pipeline: Pipeline, version: Version, status: str, by: str, note: str, evidence: Row) -> None:
+def _decide(project: Project, version: Version, status: str, by: str, note: str, evidence: Row) -> None:
     if not by.strip():
         raise ConfigError("--by needs the name of whoever answers for this.")
     if version.evaluator:
-        register(pipeline, version.evaluator)
+        register(project, version.evaluator)
     names = {"criterion": version.criterion, "evaluator_version": version.version}
     row = evidence | names | {"status": status, "decided_by": by.strip(), "note": note}
-    with pipeline.runs.exclusive("labels"):
-        pipeline.store.write(VALIDATIONS, [row], part=version.version)
+    with project.runs.exclusive("labels"):
+        project.store.write(VALIDATIONS, [row], part=version.version)
 
 
-def _intact_cases(pipeline: Pipeline, positions: dict[str, dict[int, str]], evaluator: Evaluator) -> Iterator[Record]:
+def _intact_cases(project: Project, positions: dict[str, dict[int, str]], evaluator: Evaluator) -> Iterator[Record]:
     """Each labelled content once, from a run whose files still hold it."""
     found = set()
     for run_id, keys in positions.items():
-        for record in records_at(pipeline.store, run_id, keys).values():
-            if record.content_key not in found and all(pipeline.index.digest(i.uri) == i.digest for i in record.media):
+        for record in records_at(project.store, run_id, keys).values():
+            if record.content_key not in found and all(project.index.digest(i.uri) == i.digest for i in record.media):
                 found.add(record.content_key)
                 for item in filter(evaluator.sees, record.media):
                     evaluator.admit(item)

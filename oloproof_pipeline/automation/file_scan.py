@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from oloproof_pipeline.media import uris
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.staleness import Recorded, digests_now, drift, recorded_files
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.values import digest_of, shortened, without_secrets
@@ -50,24 +50,24 @@ class Sweep:
         return ", ".join(self.names) + (f" and {more:,} more" if more else "")
 
 
-def sweep_files(pipeline: Pipeline, base: Run, later: list[Run], sweep: Sweep, seconds: float) -> int:
+def sweep_files(project: Project, base: Run, later: list[Run], sweep: Sweep, seconds: float) -> int:
     """Go on for about so long, and return how many files are left. `later` are the runs since `base`."""
     files: dict[str, Recorded] = {}
     uses: Counter[str] = Counter()
-    for file in recorded_files(pipeline, base.run_id):
+    for file in recorded_files(project, base.run_id):
         files.setdefault(file.uri, file)
         uses[file.uri] += 1
     size = REMOTE_BATCH if any(map(uris.is_remote, files)) else LOCAL_BATCH
     rest, deadline = itertools.islice(files.values(), sweep.offset, None), time.monotonic() + seconds
     while batch := list(itertools.islice(rest, size)):
-        for file, digest in digests_now(pipeline, ((file, file.uri) for file in batch)):
+        for file, digest in digests_now(project, ((file, file.uri) for file in batch)):
             if digest == file.digest:
                 continue
-            written = _last_write(pipeline, file.uri)
+            written = _last_write(project, file.uri)
             if digest is None and uris.is_remote(file.uri):
                 # An outage is no change, and a run during one would only lose cases.
                 sweep.unreachable += 1
-            elif not (digest and file.role == "output" and pipeline.runner.paid and _by_one_of(later, written)):
+            elif not (digest and file.role == "output" and project.runner.paid and _by_one_of(later, written)):
                 sweep.add(file.role, file.uri, digest, file.position)
                 sweep.uses += uses[file.uri]
                 sweep.since |= digest is not None and not _by_one_of([base], written)
@@ -77,22 +77,22 @@ def sweep_files(pipeline: Pipeline, base: Run, later: list[Run], sweep: Sweep, s
     return max(0, len(files) - sweep.offset)
 
 
-def sweep_project(pipeline: Pipeline, base: Run, sweep: Sweep) -> None:
+def sweep_project(project: Project, base: Run, sweep: Sweep) -> None:
     """The dataset, the `system` block, the code and the evaluators."""
-    for kind, names in drift(pipeline, base).items():
+    for kind, names in drift(project, base).items():
         for name in names:
             if kind == "evaluators":
-                state: str | None = pipeline.project.evaluators[name].version
+                state: str | None = project.config.evaluators[name].version
             else:
-                state = pipeline.runner.digest if kind == "system" else pipeline.index.digest(name)
+                state = project.runner.digest if kind == "system" else project.index.digest(name)
             sweep.add(kind, name, state, name)
-            sweep.since |= kind == "evaluators" or not _by_one_of([base], _last_write(pipeline, name))
+            sweep.since |= kind == "evaluators" or not _by_one_of([base], _last_write(project, name))
 
 
-def _last_write(pipeline: Pipeline, uri: str) -> datetime | None:
+def _last_write(project: Project, uri: str) -> datetime | None:
     """By ctime, which no copy or archive can set back. None for a file that is remote or gone."""
     try:
-        return datetime.fromtimestamp(os.stat(uris.local_path(pipeline.root, uri)).st_ctime, UTC)
+        return datetime.fromtimestamp(os.stat(uris.local_path(project.root, uri)).st_ctime, UTC)
     except (OSError, ValueError):
         return None
 

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
 
 from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.media import uris
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.evidence import RunVerdicts
 from oloproof_pipeline.release.gating import labels_digest
 from oloproof_pipeline.store.runs import Run
@@ -22,7 +22,7 @@ RUNS_A_TICK = 10
 
 
 @dataclass
-class Memory:
+class LabelCursor:
     """The sensor's cursor. `seen` and `done` stamp the labels; the sweep has reached the run `before`."""
 
     seen: str = ""
@@ -42,7 +42,7 @@ class Memory:
         return json.dumps(asdict(self))
 
 
-class Tick(NamedTuple):
+class LabelTick(NamedTuple):
     """`stamp` names this state of the labels, so that a run is decided once for it."""
 
     cursor: str
@@ -51,43 +51,43 @@ class Tick(NamedTuple):
     run_ids: tuple[str, ...] = ()
 
 
-def watch_labels(pipeline: Pipeline, cursor: str | None, sweep_s: float = SWEEP_S) -> Tick:
-    memory, store = Memory.read(cursor), pipeline.store
+def watch_labels(project: Project, cursor: str | None, sweep_s: float = SWEEP_S) -> LabelTick:
+    memory, store = LabelCursor.read(cursor), project.store
     files = [file.name for table in (LABELS, VALIDATIONS, SAMPLES) for file in store.history(table)]
     stamp = digest_of(files)
     if not files or stamp == memory.done:
-        return Tick(memory.cursor, "There is no new label or validation.")
+        return LabelTick(memory.cursor, "There is no new label or validation.")
     if stamp != memory.seen:
         # Someone who labels case by case writes every few seconds.
-        return Tick(Memory(stamp).cursor, "Waiting for a pause in the labelling.")
-    ledger, affected, deadline = Ledger(store), [], time.monotonic() + sweep_s
-    for run_id in (run_id for run_id in pipeline.runs.ids() if not memory.before or run_id < memory.before):
-        run = pipeline.runs.get(run_id)
+        return LabelTick(LabelCursor(stamp).cursor, "Waiting for a pause in the labelling.")
+    ledger, affected, deadline = LabelIndex(store), [], time.monotonic() + sweep_s
+    for run_id in (run_id for run_id in project.runs.ids() if not memory.before or run_id < memory.before):
+        run = project.runs.get(run_id)
         # It may have read the labels already.
         memory.postponed |= run.status == "running"
-        if run.project == pipeline.project.suite.project and is_affected(pipeline, run, ledger):
+        if run.project == project.config.suite.project and is_affected(project, run, ledger):
             affected.append(run_id)
         if len(affected) == RUNS_A_TICK or time.monotonic() > deadline:
             memory.before = run_id
             break
     else:
-        memory = Memory(stamp, "" if memory.postponed else stamp)
-    return Tick(memory.cursor, "The labels change no run's gate.", stamp, tuple(affected))
+        memory = LabelCursor(stamp, "" if memory.postponed else stamp)
+    return LabelTick(memory.cursor, "The labels change no run's gate.", stamp, tuple(affected))
 
 
-def is_affected(pipeline: Pipeline, run: Run, ledger: Ledger) -> bool:
+def is_affected(project: Project, run: Run, ledger: LabelIndex) -> bool:
     """Whether labels and validations now give a run's gate something else than when it was last decided."""
-    decided = pipeline.store.columns(DECISIONS, run.run_id, ("labels_digest",))[0]
+    decided = project.store.columns(DECISIONS, run.run_id, ("labels_digest",))[0]
     if run.status == "completed" and decided:
         # One run that cannot be read must not keep the others from their decisions.
         with suppress(OloproofError):
-            verdicts = RunVerdicts(pipeline.store, run, ledger=ledger)
+            verdicts = RunVerdicts(project.store, run, ledger=ledger)
             return bool(labels_digest(verdicts.evidence()) != decided[0])
     return False
 
 
-def last_policy(pipeline: Pipeline, run_id: str) -> str | None:
+def last_policy(project: Project, run_id: str) -> str | None:
     """The path of the policy that last decided a run, if that file is still there."""
-    names = pipeline.store.columns(DECISIONS, run_id, ("policy",))[0]
-    path = uris.local_path(pipeline.root, names[0]) if names else ""
+    names = project.store.columns(DECISIONS, run_id, ("policy",))[0]
+    path = uris.local_path(project.root, names[0]) if names else ""
     return path if os.path.isfile(path) else None

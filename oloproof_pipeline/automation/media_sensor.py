@@ -13,7 +13,7 @@ from oloproof_pipeline.automation.file_scan import PROJECT_KINDS, Sweep, sweep_f
 from oloproof_pipeline.engine.dry_run import estimate_run
 from oloproof_pipeline.engine.judging import is_judge
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import VERDICTS
 from oloproof_pipeline.values import digest_of
@@ -25,7 +25,7 @@ MAX_ECHOES = 1
 
 
 @dataclass
-class Memory:
+class MediaCursor:
     """The sensor's cursor. `seen` is the last whole sweep, and `answered` the one that `answer` was given for."""
 
     sweep: Sweep = field(default_factory=Sweep)
@@ -50,7 +50,7 @@ class Memory:
         return json.dumps(asdict(self))
 
 
-class Tick(NamedTuple):
+class MediaTick(NamedTuple):
     """With `changed`, a run is to start."""
 
     cursor: str
@@ -58,58 +58,60 @@ class Tick(NamedTuple):
     changed: Sweep | None = None
 
 
-def watch(pipeline: Pipeline, cursor: str | None, sweep_s: float = SWEEP_S) -> Tick:
-    memory = Memory.read(cursor)
-    if not pipeline.project.suite.watch.enabled:
-        return Tick(Memory().cursor, f"`watch` is off in {pipeline.config.name}.")
+def watch(project: Project, cursor: str | None, sweep_s: float = SWEEP_S) -> MediaTick:
+    memory = MediaCursor.read(cursor)
+    if not project.config.suite.watch.enabled:
+        return MediaTick(MediaCursor().cursor, f"`watch` is off in {project.config_path.name}.")
     anew = replace(memory, sweep=Sweep(), seen="").cursor
-    if pipeline.store.exists and _is_busy(pipeline):
-        return Tick(anew, AT_WORK)
-    base, later = _latest(pipeline)
+    if project.store.exists and _is_busy(project):
+        return MediaTick(anew, AT_WORK)
+    base, later = _latest(project)
     if base is None:
-        return Tick(anew, f"{pipeline.config.name} has no completed run to compare with. Start the first by hand.")
+        return MediaTick(
+            anew, f"{project.config_path.name} has no completed run to compare with. Start the first by hand."
+        )
     sweep = memory.sweep = memory.sweep if memory.sweep.base == base.run_id else Sweep(base.run_id)
-    if left := sweep_files(pipeline, base, later, sweep, sweep_s):
-        return Tick(memory.cursor, f"Looked at {sweep.offset:,} files of {base.run_id}; {left:,} are left.")
-    sweep_project(pipeline, base, sweep)
+    if left := sweep_files(project, base, later, sweep, sweep_s):
+        return MediaTick(memory.cursor, f"Looked at {sweep.offset:,} files of {base.run_id}; {left:,} are left.")
+    sweep_project(project, base, sweep)
     memory.sweep = Sweep()
-    if reason := _reason_to_wait(pipeline, base, sweep, memory):
-        return Tick(memory.cursor, reason)
+    if reason := _reason_to_wait(project, base, sweep, memory):
+        return MediaTick(memory.cursor, reason)
     # A run that began meanwhile takes these changes with it.
-    if _is_busy(pipeline) or _latest(pipeline) != (base, later):
-        return Tick(anew, AT_WORK)
-    return Tick(memory.cursor, f"Changed: {sweep.text}.", sweep)
+    if _is_busy(project) or _latest(project) != (base, later):
+        return MediaTick(anew, AT_WORK)
+    return MediaTick(memory.cursor, f"Changed: {sweep.text}.", sweep)
 
 
-def free_turn(pipeline: Pipeline) -> AbstractContextManager[None]:
+def try_project_lock(project: Project) -> AbstractContextManager[None]:
     """The project's turn. Entering raises BlockingIOError if anything holds it."""
 
     def give_up() -> None:
         raise BlockingIOError
 
-    return pipeline.runs.turn(give_up)
+    return project.runs.project_lock(give_up)
 
 
-def _is_busy(pipeline: Pipeline) -> bool:
+def _is_busy(project: Project) -> bool:
     try:
-        with free_turn(pipeline):
+        with try_project_lock(project):
             return False
     except BlockingIOError:
         return True
 
 
-def _latest(pipeline: Pipeline) -> tuple[Run | None, list[Run]]:
+def _latest(project: Project) -> tuple[Run | None, list[Run]]:
     """This file's latest completed run, and the runs since, which stopped or are another file's."""
     later: list[Run] = []
-    for run in pipeline.runs.newest_first():
-        if run.status == "completed" and run.config == pipeline.config.name:
+    for run in project.runs.newest_first():
+        if run.status == "completed" and run.config == project.config_path.name:
             return run, later
         later.append(run)
     return None, later
 
 
-def _reason_to_wait(pipeline: Pipeline, base: Run, sweep: Sweep, memory: Memory) -> str | None:
-    settings = pipeline.project.suite.watch
+def _reason_to_wait(project: Project, base: Run, sweep: Sweep, memory: MediaCursor) -> str | None:
+    settings = project.config.suite.watch
     if not sweep.digest:
         memory.seen = memory.answered = memory.whose = ""
         unreachable = f" {quantity(sweep.unreachable, 'remote file')} cannot be read now." if sweep.unreachable else ""
@@ -122,7 +124,7 @@ def _reason_to_wait(pipeline: Pipeline, base: Run, sweep: Sweep, memory: Memory)
         memory.seen, memory.seen_at = sweep.digest, time.time()
     if first_sight or 0 <= time.time() - memory.seen_at < settings.settle_s:
         return f"Waiting until these stop changing: {sweep.text}."
-    refusal = _echo(base, sweep, memory) or _over_cap(pipeline, base, sweep, settings.max_judge_calls)
+    refusal = _echo(base, sweep, memory) or _over_cap(project, base, sweep, settings.max_judge_calls)
     memory.answered = question
     memory.answer = refusal or (
         f"A run was started for {sweep.text}, and has not completed. "
@@ -131,7 +133,7 @@ def _reason_to_wait(pipeline: Pipeline, base: Run, sweep: Sweep, memory: Memory)
     return refusal
 
 
-def _echo(base: Run, sweep: Sweep, memory: Memory) -> str | None:
+def _echo(base: Run, sweep: Sweep, memory: MediaCursor) -> str | None:
     again = base.trigger == "sensor" and sweep.whose == memory.whose and not sweep.since
     memory.whose, memory.echoes = sweep.whose, memory.echoes + 1 if again else 0
     if memory.echoes <= MAX_ECHOES:
@@ -139,16 +141,16 @@ def _echo(base: Run, sweep: Sweep, memory: Memory) -> str | None:
     return f"Nothing was started: each run changes or removes {sweep.text} again."
 
 
-def _over_cap(pipeline: Pipeline, base: Run, sweep: Sweep, cap: int) -> str | None:
-    judges = list(filter(is_judge, pipeline.project.evaluators.values()))
+def _over_cap(project: Project, base: Run, sweep: Sweep, cap: int) -> str | None:
+    judges = list(filter(is_judge, project.config.evaluators.values()))
     if not judges:
         return None
     # Where only files changed, a bound comes without importing the system or reading every case.
     if sweep.kinds.keys().isdisjoint(PROJECT_KINDS) and all(judge.cacheable for judge in judges):
-        codes = (pipeline.store.columns(VERDICTS, base.run_id, ("code",), judge.criterion)[0] for judge in judges)
+        codes = (project.store.columns(VERDICTS, base.run_id, ("code",), judge.criterion)[0] for judge in judges)
         if sum(sweep.uses + sum(map(bool, unanswered)) for unanswered in codes) <= cap:
             return None
-    calls = estimate_run(pipeline).judge_calls
+    calls = estimate_run(project).judge_calls
     if calls <= cap:
         return None
     return (

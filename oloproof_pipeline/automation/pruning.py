@@ -13,7 +13,7 @@ from pathlib import Path
 from oloproof_pipeline.automation.regression import last_allowed
 from oloproof_pipeline.config.yaml_file import read_yaml
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.staleness import recorded_files
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.cache import Cache, Entry
@@ -45,58 +45,58 @@ class Plan:
         return not (self.dropped or self.cache_rows or self.leftovers)
 
 
-def plan_pruning(pipeline: Pipeline, keep: int | None, older_than: timedelta | None) -> Plan:
+def plan_pruning(project: Project, keep: int | None, older_than: timedelta | None) -> Plan:
     """A run is old if it is beyond every limit given; with none given, no run is."""
-    runs, now = list(pipeline.runs.newest_first()), datetime.now(UTC)
+    runs, now = list(project.runs.newest_first()), datetime.now(UTC)
     limited = keep is not None or older_than is not None
     old = {
         run.run_id
         for run in (runs[keep or 1 :] if limited else ())
         if older_than is None or now - run.started_at > older_than
     }
-    protected = _protections(pipeline, runs, old)
+    protected = _protections(project, runs, old)
     dropped = [run for run in runs if run.run_id in old and run.run_id not in protected]
     kept = [run for run in runs if run.run_id not in old or run.run_id in protected]
     # With no run to measure by, every row is young.
     since = min((run.started_at for run in runs if run.run_id not in old), default=datetime.fromtimestamp(0, UTC))
-    reach = _Reach(pipeline, kept, since)
-    rows = {folder: reach.unreachable(folder) for folder in _cache_folders(pipeline.store)}
+    reach = _Reach(project, kept, since)
+    rows = {folder: reach.unreachable(folder) for folder in _cache_folders(project.store)}
     rows = {folder: count for folder, count in rows.items() if count}
-    return Plan(dropped, kept, protected, since, rows, list(_leftovers(pipeline, runs)), reach.unused_outputs())
+    return Plan(dropped, kept, protected, since, rows, list(_leftovers(project, runs)), reach.unused_outputs())
 
 
-def prune(pipeline: Pipeline, shown: Plan, forget: Callable[[list[Run]], None]) -> Plan:
+def prune(project: Project, shown: Plan, forget: Callable[[list[Run]], None]) -> Plan:
     """Drop what was shown, less what has come into use since. Returns what went.
 
     `forget` takes runs out of Dagster. It goes first: a partition that outlived its run could be materialised anew.
     """
-    store = pipeline.store
-    with pipeline.turn():
-        with pipeline.runs.exclusive("labels"):
-            runs = list(pipeline.runs.newest_first())
+    store = project.store
+    with project.lock():
+        with project.runs.exclusive("labels"):
+            runs = list(project.runs.newest_first())
             going = {run.run_id for run in shown.dropped}
-            going -= _protections(pipeline, runs, going).keys()
+            going -= _protections(project, runs, going).keys()
             dropped, kept = [r for r in runs if r.run_id in going], [r for r in runs if r.run_id not in going]
-            leftovers = [path for path in _leftovers(pipeline, runs) if path in shown.leftovers]
+            leftovers = [path for path in _leftovers(project, runs) if path in shown.leftovers]
             forget(dropped)
             for path in leftovers:
                 _remove(path)
             for run in dropped:
                 _unlist(store, run.run_id)
         _remove(store.home / TRASH)
-        reach = _Reach(pipeline, kept, shown.since)
+        reach = _Reach(project, kept, shown.since)
         rows = {folder: reach.sweep(folder) for folder in shown.cache_rows}
     return Plan(dropped, kept, shown.protected, shown.since, rows, leftovers, reach.unused_outputs())
 
 
-def _protections(pipeline: Pipeline, runs: list[Run], old: set[str]) -> dict[str, str]:
+def _protections(project: Project, runs: list[Run], old: set[str]) -> dict[str, str]:
     """Why each of the `old` runs that must stay does."""
-    store, reasons = pipeline.store, dict[str, str]()
+    store, reasons = project.store, dict[str, str]()
     for table, why in ((LABELS, "it was labelled"), (SAMPLES, "a sample was drawn from it")):
         for row in store.scan(table, columns=("run_id",)):
             reasons.setdefault(row["run_id"], why)
     configs = dict.fromkeys(run.config for run in runs)
-    for config, run_id in _baselines(pipeline, set(configs)):
+    for config, run_id in _baselines(project, set(configs)):
         reasons.setdefault(run_id, f"it is the baseline of the schedule in {config}")
     for config in configs:
         own = [run for run in runs if run.config == config]
@@ -104,7 +104,7 @@ def _protections(pipeline: Pipeline, runs: list[Run], old: set[str]) -> dict[str
             reasons.setdefault(run.run_id, f"the next run of {config} reuses its work")
             if run.status == "completed":
                 break
-        with pipeline.beside(config) as beside:
+        with project.beside(config) as beside:
             if baseline := last_allowed(beside, replace(own[0], run_id=new_run_id())):
                 reasons.setdefault(baseline.run_id, f"it is the last allowed run of {config}")
         for run_id in _ancestors(store, own, old - reasons.keys()):
@@ -124,8 +124,8 @@ def _ancestors(store: Store, runs: list[Run], going: set[str]) -> Iterator[str]:
             wanted = True
 
 
-def _baselines(pipeline: Pipeline, configs: set[str]) -> Iterator[tuple[str, str]]:
-    for path in sorted(pipeline.root.iterdir()):
+def _baselines(project: Project, configs: set[str]) -> Iterator[tuple[str, str]]:
+    for path in sorted(project.root.iterdir()):
         if path.is_file() and (path.name in configs or path.suffix in (".yaml", ".yml")):
             try:
                 name = lookup(read_yaml(path).data, "schedule.baseline")
@@ -136,14 +136,14 @@ def _baselines(pipeline: Pipeline, configs: set[str]) -> Iterator[tuple[str, str
                 continue
             if isinstance(name, str | int):
                 with suppress(ConfigError):
-                    yield path.name, pipeline.runs.find(str(name)).run_id
+                    yield path.name, project.runs.find(str(name)).run_id
 
 
 class _Reach:
     """What the kept runs used or wrote, and whatever was written after `since`."""
 
-    def __init__(self, pipeline: Pipeline, kept: list[Run], since: datetime) -> None:
-        self._root, store = pipeline.root, pipeline.store
+    def __init__(self, project: Project, kept: list[Run], since: datetime) -> None:
+        self._root, store = project.root, project.store
         self._since_ns = int(since.timestamp() * 1e9)
         # A stopped run has no outputs or verdicts to say what it paid for.
         self._attempts = {run.dagster_run_id for run in kept if run.status != "completed"}
@@ -153,7 +153,7 @@ class _Reach:
         for run in kept:
             for table in (OUTPUTS, VERDICTS):
                 self._used.update(store.columns(table, run.run_id, ("cache_key",))[0])
-            self._uris.update((file.uri for file in recorded_files(pipeline, run.run_id)), json.loads(run.code_files))
+            self._uris.update((file.uri for file in recorded_files(project, run.run_id)), json.loads(run.code_files))
             self._uris.add(run.dataset)
         self._labelled = set(_labelled_keys(store))
         self._labelled_cases = {(label["case_id"], label["criterion"]) for label in store.rows(LABELS)}
@@ -204,9 +204,9 @@ def _cache_folders(store: Store) -> list[Path]:
     return sorted(f for kind in ("executions", "verdicts", "files") for f in (store.home / "cache" / kind).glob("*/"))
 
 
-def _leftovers(pipeline: Pipeline, runs: list[Run]) -> Iterator[Path]:
+def _leftovers(project: Project, runs: list[Run]) -> Iterator[Path]:
     """What a killed process left: partial files, and the tables of a run that is not listed."""
-    home, listed = pipeline.store.home, {run.run_id for run in runs}
+    home, listed = project.store.home, {run.run_id for run in runs}
     if (home / TRASH).exists():
         yield home / TRASH
     for table in RUN_TABLES:

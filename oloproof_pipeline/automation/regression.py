@@ -10,7 +10,7 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.project.config import PolicyFile
-from oloproof_pipeline.project.project import Options, Pipeline, Tally
+from oloproof_pipeline.project.project import Options, Project, StepSummary
 from oloproof_pipeline.release import comparing
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store, scan_file
@@ -25,43 +25,43 @@ _REMEDY = "Write under current_case().output_dir, which is new for each executio
 class Regression:
     """`comparison` is None where there is no baseline yet."""
 
-    tally: Tally
+    tally: StepSummary
     comparison: comparing.Comparison | None
     warning: str | None = None
 
 
-def schedule_of(pipeline: Pipeline) -> Schedule:
-    if (schedule := pipeline.project.suite.schedule) is None:
-        raise ConfigError(f"{pipeline.config.name} has no `schedule` any more.")
+def schedule_of(project: Project) -> Schedule:
+    if (schedule := project.config.suite.schedule) is None:
+        raise ConfigError(f"{project.config_path.name} has no `schedule` any more.")
     return schedule
 
 
-def scheduled_options(pipeline: Pipeline) -> Options:
+def scheduled_options(project: Project) -> Options:
     """The schedule's policy also gates the run, if it has rules for one; else release.yaml does."""
-    schedule = schedule_of(pipeline)
-    gates = schedule.policy and _policy(pipeline).policy.run_rules
+    schedule = schedule_of(project)
+    gates = schedule.policy and _policy(project).policy.run_rules
     return Options(policy=schedule.policy if gates else None, fresh=schedule.fresh, trigger="schedule")
 
 
-def comparison_policy(pipeline: Pipeline) -> PolicyFile:
-    policy = _policy(pipeline)
+def comparison_policy(project: Project) -> PolicyFile:
+    policy = _policy(project)
     return policy if policy.policy.comparison_rules else PolicyFile(None, policy.policy)
 
 
-def check_schedule(pipeline: Pipeline) -> None:
+def check_schedule(project: Project) -> None:
     """Refuse now what would otherwise fail only after the whole run was paid for."""
-    comparison_policy(pipeline).check(pipeline.project.evaluators, comparing=True)
-    _named_baseline(pipeline, None)
+    comparison_policy(project).check(project.config.evaluators, comparing=True)
+    _named_baseline(project, None)
 
 
-def compare_with_baseline(pipeline: Pipeline, run_id: str) -> Regression:
-    candidate = pipeline.runs.get(run_id)
-    baseline = _named_baseline(pipeline, candidate) or last_allowed(pipeline, candidate)
+def compare_with_baseline(project: Project, run_id: str) -> Regression:
+    candidate = project.runs.get(run_id)
+    baseline = _named_baseline(project, candidate) or last_allowed(project, candidate)
     if baseline is None:
-        return Regression(Tally(0, digest_of([])), None)
-    tally, comparison = comparing.compare(pipeline, candidate, baseline, comparison_policy(pipeline))
-    new, old = (_outputs(pipeline.store, run) for run in (candidate, baseline))
-    lost = [uri for uri, digest in old.items() if new.get(uri, digest) != digest] if pipeline.runner.paid else []
+        return Regression(StepSummary(0, digest_of([])), None)
+    tally, comparison = comparing.compare(project, candidate, baseline, comparison_policy(project))
+    new, old = (_outputs(project.store, run) for run in (candidate, baseline))
+    lost = [uri for uri, digest in old.items() if new.get(uri, digest) != digest] if project.runner.paid else []
     warning = lost and (
         f"This run overwrote {quantity(len(lost), 'file')} of {baseline.run_id}, "
         f"such as {without_secrets(lost[0])}. {_REMEDY}"
@@ -69,29 +69,29 @@ def compare_with_baseline(pipeline: Pipeline, run_id: str) -> Regression:
     return Regression(tally, comparison, warning or None)
 
 
-def last_allowed(pipeline: Pipeline, candidate: Run) -> Run | None:
+def last_allowed(project: Project, candidate: Run) -> Run | None:
     """The newest earlier run of the same file that neither its gate nor a comparison blocked.
 
     A run that the sensor started after a blocked comparison does not count: it reuses the regressed executions,
     and nobody has accepted them.
     """
     found = None
-    for run in _earlier(pipeline, candidate):
-        if "BLOCK" in pipeline.store.columns(COMPARISONS, run.run_id, ("release_action",))[0]:
+    for run in _earlier(project, candidate):
+        if "BLOCK" in project.store.columns(COMPARISONS, run.run_id, ("release_action",))[0]:
             found = None
             continue
-        found = found or (run if _was_allowed(pipeline.store, run) else None)
+        found = found or (run if _was_allowed(project.store, run) else None)
         if found and run.trigger != "sensor":
             break
     return found
 
 
-def overwrite_warning(pipeline: Pipeline) -> str | None:
+def overwrite_warning(project: Project) -> str | None:
     """Judged by where the latest run's outputs are."""
-    if not (schedule_of(pipeline).fresh and pipeline.project.suite.system.callable):
+    if not (schedule_of(project).fresh and project.config.suite.system.callable):
         return None
-    for run in _earlier(pipeline, None):
-        local = (uri for uri in _outputs(pipeline.store, run) if not uris.is_remote(uri))
+    for run in _earlier(project, None):
+        local = (uri for uri in _outputs(project.store, run) if not uris.is_remote(uri))
         uri = next((uri for uri in local if OUTPUT_FOLDER not in uri.split("/")), None)
         return uri and (
             f"The schedule executes afresh, and the system wrote to {uri}. "
@@ -100,32 +100,32 @@ def overwrite_warning(pipeline: Pipeline) -> str | None:
     return None
 
 
-def _policy(pipeline: Pipeline) -> PolicyFile:
-    name = schedule_of(pipeline).policy
+def _policy(project: Project) -> PolicyFile:
+    name = schedule_of(project).policy
     if name is None:
-        return pipeline.read_policy(POLICY_FILE if os.path.lexists(pipeline.root / POLICY_FILE) else None)
-    with pipeline.project.at("schedule", "policy"):
-        return pipeline.read_policy(name)
+        return project.read_policy(POLICY_FILE if os.path.lexists(project.root / POLICY_FILE) else None)
+    with project.config.at("schedule", "policy"):
+        return project.read_policy(name)
 
 
-def _named_baseline(pipeline: Pipeline, candidate: Run | None) -> Run | None:
+def _named_baseline(project: Project, candidate: Run | None) -> Run | None:
     """`latest` counts from the run before the candidate, as it did when the schedule fired."""
-    name = schedule_of(pipeline).baseline
+    name = schedule_of(project).baseline
     if name is None:
         return None
-    with pipeline.project.at("schedule", "baseline"):
+    with project.config.at("schedule", "baseline"):
         word, _, back = name.partition("~")
         if candidate and word == "latest" and (back or "0").isdecimal():
-            name = f"latest~{int(back or 0) + pipeline.runs.ids().index(candidate.run_id) + 1}"
-        run = pipeline.runs.find(name)
+            name = f"latest~{int(back or 0) + project.runs.ids().index(candidate.run_id) + 1}"
+        run = project.runs.find(name)
         if run.status != "completed":
             raise ConfigError(f"{run.run_id} is {run.status}, so it cannot be a baseline.")
     return run
 
 
-def _earlier(pipeline: Pipeline, candidate: Run | None) -> Iterator[Run]:
-    runs = (pipeline.runs.get(run_id) for run_id in pipeline.runs.ids() if not candidate or run_id < candidate.run_id)
-    return (run for run in runs if run.status == "completed" and run.config == pipeline.config.name)
+def _earlier(project: Project, candidate: Run | None) -> Iterator[Run]:
+    runs = (project.runs.get(run_id) for run_id in project.runs.ids() if not candidate or run_id < candidate.run_id)
+    return (run for run in runs if run.status == "completed" and run.config == project.config_path.name)
 
 
 def _was_allowed(store: Store, run: Run) -> bool:

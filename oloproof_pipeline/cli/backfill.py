@@ -9,10 +9,10 @@ import typer
 from oloproof_pipeline.automation.label_sensor import last_policy
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
-from oloproof_pipeline.engine.backfill import Estimate, estimate_backfill, runs_to_backfill
+from oloproof_pipeline.engine.backfill import BackfillEstimate, estimate_backfill, runs_to_backfill
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.runs import Run
 
 RUNS_HELP = "These runs, with spaces or commas between. By default, all that lack today's version."
@@ -33,18 +33,18 @@ def backfill(
     if more_runs and not runs:
         raise ConfigError(f"{more_runs[0]} follows no option. Name runs with --runs, and repeat --criterion for each.")
     criteria = list(dict.fromkeys(criterion))
-    with opened(config, policy, trigger="backfill") as pipeline:
-        chosen = runs_to_backfill(pipeline, criteria, names)
-        pipeline.project.preflight(criteria)
+    with opened(config, policy, trigger="backfill") as project:
+        chosen = runs_to_backfill(project, criteria, names)
+        project.config.preflight(criteria)
         if policy:
-            pipeline.policy.check(pipeline.project.evaluators, comparing=False)
+            project.policy.check(project.config.evaluators, comparing=False)
         if dry_run:
-            _say_estimate(estimate_backfill(pipeline, criteria, chosen), as_json=as_json)
+            _say_estimate(estimate_backfill(project, criteria, chosen), as_json=as_json)
             return
         if max_judge_calls is not None:
-            _hold_to_cap(estimate_backfill(pipeline, criteria, chosen).judge_calls, max_judge_calls)
+            _hold_to_cap(estimate_backfill(project, criteria, chosen).judge_calls, max_judge_calls)
         results = []
-        for result in _backfill(pipeline, criteria, chosen):
+        for result in _backfill(project, criteria, chosen):
             results.append(result)
             if not as_json:
                 say(one_line(_text(result)), states=True)
@@ -59,24 +59,24 @@ def backfill(
     raise typer.Exit(RunStopped.exit_code if stopped else 0)
 
 
-def _backfill(shared: Pipeline, criteria: list[str], runs: list[Run]) -> Iterator[dict[str, Any]]:
+def _backfill(shared: Project, criteria: list[str], runs: list[Run]) -> Iterator[dict[str, Any]]:
     from oloproof_pipeline.deploy import launch
 
     for run in runs:
-        with shared.beside(shared.config.name) as pipeline:
-            policy = shared.options.policy or last_policy(pipeline, run.run_id)
-            pipeline.options = replace(shared.options, policy=policy)
+        with shared.beside(shared.config_path.name) as project:
+            policy = shared.options.policy or last_policy(project, run.run_id)
+            project.options = replace(shared.options, policy=policy)
             action = error = None
             try:
-                report = launch.backfill(pipeline, run.run_id, criteria)
+                report = launch.backfill(project, run.run_id, criteria)
                 action = report.outcome.action if report.policy else None
             except BaseException as raised:
-                failure = pipeline.failure or raised
+                failure = project.failure or raised
                 if not isinstance(failure, OloproofError):
                     raise (failure if isinstance(failure, Exception) else KeyboardInterrupt()) from None
                 error = str(failure)
-            pipeline.progress.end()
-            tallies = pipeline.tallies.values()
+            project.progress.end()
+            tallies = project.tallies.values()
             work = {"computed": sum(t.computed.total() for t in tallies), "reused": sum(t.reused for t in tallies)}
             yield {"run_id": run.run_id, **work, "release_action": action, "error": error}
 
@@ -94,7 +94,7 @@ def _hold_to_cap(calls: int, cap: int) -> None:
         raise RunStopped(f"The backfill needs {quantity(calls, 'judge call')}, above the cap of {cap:,}. It made none.")
 
 
-def _say_estimate(estimate: Estimate, *, as_json: bool) -> None:
+def _say_estimate(estimate: BackfillEstimate, *, as_json: bool) -> None:
     run_ids = sorted(estimate.needed | estimate.stopped)
     if as_json:
         runs = [{"run_id": r, "verdicts": estimate.needed.get(r), "error": estimate.stopped.get(r)} for r in run_ids]

@@ -5,7 +5,7 @@ from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config
 from oloproof_pipeline.cli.push import Address, Authority
 from oloproof_pipeline.cli.workbench import LOOPBACK, Cert, Host, Key, Port, Url
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.team.client import Workspace
 from oloproof_pipeline.workbench.serving import listening
 
@@ -23,13 +23,13 @@ def collect(
     """Serve this project's media and withheld content to the browsers of people signed in to a workspace."""
     from oloproof_pipeline.team.collector import collector_app
 
-    workspace, pipeline = Workspace(address, ca), Pipeline(config)
-    if not pipeline.store.exists:
-        raise ConfigError(f"{pipeline.root} holds no run to serve. Start one with `oloproof run`.")
+    workspace, project = Workspace(address, ca), Project(config)
+    if not project.store.exists:
+        raise ConfigError(f"{project.root} holds no run to serve. Start one with `oloproof run`.")
     # It listens before it registers: registering ends the tickets of a collector that is still at work.
     with listening(host, port, url, cert, key) as listener:
         granted = workspace.register_collector(listener.origin)
-        app = collector_app(pipeline.root, pipeline.store, granted["origin"], granted["key"], _log)
+        app = collector_app(project.root, project.store, granted["origin"], granted["key"], _log)
         say(f"The collector is at {listener.origin} and serves the pages of {granted['origin']} (Ctrl-C stops it).")
         if listener.is_unencrypted:
             complain("Browsers will not fetch from it without HTTPS. Give --cert and --key.")

@@ -34,16 +34,16 @@ def compare(
     summary: Summary = None,
 ) -> None:
     """Compare two runs, case by case."""
-    with reporting(junit=junit, summary=summary) as write, opened(config, policy) as pipeline:
-        runs = pipeline.runs.find(candidate), pipeline.runs.find(baseline)
-        rules = pipeline.read_policy(pipeline.options.policy)
-        _, comparison = comparing.compare(pipeline, *runs, rules, common=common, allow_stale=allow_stale)
-        confirm_kept(pipeline, *runs)
+    with reporting(junit=junit, summary=summary) as write, opened(config, policy) as project:
+        runs = project.runs.find(candidate), project.runs.find(baseline)
+        rules = project.read_policy(project.options.policy)
+        _, comparison = comparing.compare(project, *runs, rules, common=common, allow_stale=allow_stale)
+        confirm_kept(project, *runs)
         if as_json:
             say_json(_comparison_json(comparison))
         else:
             _say_comparison(comparison)
-        write(pipeline, comparison)
+        write(project, comparison)
     raise typer.Exit(comparison.outcome.exit_code)
 
 

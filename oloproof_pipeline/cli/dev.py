@@ -10,7 +10,7 @@ from oloproof_pipeline.cli.console import say
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config
 from oloproof_pipeline.deploy.processes import free_port
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 
 WORKBENCH_PORT = 8765
 
@@ -23,7 +23,7 @@ def dev(
     ] = None,
 ) -> None:
     """Run Dagster's UI, its sensors and schedule, and the workbench, on loopback."""
-    with Pipeline(config) as pipeline:
+    with Project(config) as project:
         for option, wanted in (("--port", port), ("--workbench-port", workbench_port)):
             if wanted and not free_port(wanted):
                 raise ConfigError(f"Port {wanted} is in use, or not allowed. Name another with {option}.")
@@ -36,5 +36,5 @@ def dev(
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            serve(pipeline, port, workbench_port or WORKBENCH_PORT, say)
+            serve(project, port, workbench_port or WORKBENCH_PORT, say)
     say("Stopped.")

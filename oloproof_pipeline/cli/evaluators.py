@@ -11,7 +11,7 @@ from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.agreement import assess
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.labels.index import LabelIndex
 
 evaluators = typer.Typer(help="List evaluator versions, and hold judges against labels.", no_args_is_help=True)
 
@@ -24,11 +24,11 @@ Reason = Annotated[str, typer.Option(help="A note to keep with it.")]
 def list_(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """List the configured evaluator versions, then the earlier ones."""
     listed, rows = [], []
-    with opened(config) as pipeline:
-        ledger = Ledger(pipeline.store)
-        for known in validation.known_versions(pipeline):
+    with opened(config) as project:
+        ledger = LabelIndex(project.store)
+        for known in validation.known_versions(project):
             standing = ledger.standing(known.criterion, known.version) if known.needs_validation else None
-            agreement = assess(standing.confusion, pipeline.policy.policy) if standing else None
+            agreement = assess(standing.confusion, project.policy.policy) if standing else None
             decided = ledger.validation(known.version)
             status = decided["status"] if decided else "UNVALIDATED" if known.needs_validation else "CHECK"
             listed.append(
@@ -55,9 +55,9 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Let a judge version decide, if it agrees well enough with the labels."""
-    with opened(config, policy) as pipeline:
-        version = validation.find_version(pipeline, name)
-        trial = validation.validate(pipeline, version, by, reason)
+    with opened(config, policy) as project:
+        version = validation.find_version(project, name)
+        trial = validation.validate(project, version, by, reason)
     _say_trial(version, trial, "is now VALIDATED", as_json=as_json)
 
 
@@ -69,8 +69,8 @@ def try_(
     as_json: AsJson = False,
 ) -> None:
     """Judge the labelled cases with a draft evaluator, and adopt nothing."""
-    with opened(config, policy) as pipeline:
-        version, trial = validation.try_file(pipeline, file)
+    with opened(config, policy) as project:
+        version, trial = validation.try_file(project, file)
     outcome = "would clear" if trial.clears else "would not clear"
     _say_trial(version, trial, f"{outcome} validation; nothing was adopted", as_json=as_json)
 
@@ -78,9 +78,9 @@ def try_(
 @evaluators.command()
 def retire(name: Name, by: By, reason: Reason = "", config: Config = DEFAULT_CONFIG) -> None:
     """Stop a version from deciding: its rules go to manual review."""
-    with opened(config) as pipeline:
-        version = validation.find_version(pipeline, name)
-        validation.retire(pipeline, version, by, reason)
+    with opened(config) as project:
+        version = validation.find_version(project, name)
+        validation.retire(project, version, by, reason)
     say(f"{one_line(version.criterion)}: {version.version} is now RETIRED")
 
 

@@ -8,7 +8,7 @@ import typer
 from oloproof_pipeline.cli.console import say, say_json
 from oloproof_pipeline.cli.init import refuse_unless_empty
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, RunName, opened
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.store.export import export_run
 
 
@@ -19,11 +19,11 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's records, without media, to a folder that can be sent."""
-    with opened(config) as pipeline:
-        run_id = pipeline.runs.find(run).run_id
+    with opened(config) as project:
+        run_id = project.runs.find(run).run_id
         folder = out or Path("exports", run_id)
         refuse_unless_empty(folder)
-        rows = export_run(pipeline.store, run_id, folder.resolve(), Ledger(pipeline.store).judged)
+        rows = export_run(project.store, run_id, folder.resolve(), LabelIndex(project.store).judged)
     if as_json:
         say_json({"run_id": run_id, "folder": str(folder), "rows": rows})
     else:

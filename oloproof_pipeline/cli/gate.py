@@ -33,17 +33,17 @@ def gate(
     summary: Summary = None,
 ) -> None:
     """Decide a stored run again, against today's policy, labels and files."""
-    with reporting(junit=junit, summary=summary) as write, opened(config, policy, verify=verify) as pipeline:
-        found = gating.find_run(pipeline, run)
-        if pipeline.policy.name is None and found.status == "completed":
-            raise ConfigError(f"There is no release.yaml in {pipeline.root} to gate on. Name a policy with --policy.")
-        report = gating.gate(pipeline, found, allow_stale=allow_stale)
-        confirm_kept(pipeline, found)
+    with reporting(junit=junit, summary=summary) as write, opened(config, policy, verify=verify) as project:
+        found = gating.find_run(project, run)
+        if project.policy.name is None and found.status == "completed":
+            raise ConfigError(f"There is no release.yaml in {project.root} to gate on. Name a policy with --policy.")
+        report = gating.gate(project, found, allow_stale=allow_stale)
+        confirm_kept(project, found)
         if as_json:
             say_json(results.report_json(report))
         else:
             _say_report(report)
-        write(pipeline, report)
+        write(project, report)
     raise typer.Exit(report.outcome.exit_code)
 
 

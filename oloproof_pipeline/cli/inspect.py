@@ -37,8 +37,8 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's cases: output, media, and each verdict with its reason."""
-    with opened(config) as pipeline:
-        store, found = pipeline.store, pipeline.runs.find(run)
+    with opened(config) as project:
+        store, found = project.store, project.runs.find(run)
     stored = versions(store, found.run_id)
     criteria = [criterion for criterion in dict.fromkeys([*found.criteria, *stored]) if criterion in stored]
     positions = _positions(store, found, criteria, case, failures=failures)

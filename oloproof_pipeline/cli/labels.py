@@ -38,15 +38,15 @@ def export(
     """Write a sheet of cases, without the judge's verdicts."""
     if sum(map(bool, (sample, cases, failures))) != 1:
         raise ConfigError("Give one of --sample N, --cases and --failures. Only --sample measures a judge.")
-    with opened(config) as pipeline:
-        store, found = pipeline.store, pipeline.runs.find(run)
-        sheets.refuse_to_overwrite(pipeline, out)
+    with opened(config) as project:
+        store, found = project.store, project.runs.find(run)
+        sheets.refuse_to_overwrite(project, out)
         if sample:
             drawn = samples.draw_sample(store, found, criterion, sample, seed)
         else:
             named = [case.strip() for listed in cases for case in listed.split(",") if case.strip()] if cases else None
             drawn = samples.choose_cases(store, found, criterion, named)
-        sheets.export_sheet(pipeline, drawn, out, excel=excel)
+        sheets.export_sheet(project, drawn, out, excel=excel)
     if as_json:
         say_json({"file": str(out), "cases": len(drawn), **{k: drawn[0][k] for k in ("sample_id", "purpose", "seed")}})
         return
@@ -63,8 +63,8 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Record a sheet's labels: all of them, or none."""
-    with opened(config) as pipeline:
-        imported = sheets.import_sheet(pipeline, file, by)
+    with opened(config) as project:
+        imported = sheets.import_sheet(project, file, by)
     total, passes = len(imported.labels), sum(bool(label.passed) for label in imported.labels)
     if as_json:
         say_json({"labels": total, "passed": passes, "failed": total - passes, "new": imported.new})
@@ -83,12 +83,12 @@ def pull(
 ) -> None:
     """Record the labels that people gave in a workspace, with who gave each."""
     workspace = Workspace(address, ca)
-    with opened(config) as pipeline:
-        if not pipeline.store.exists:
-            raise ConfigError(f"{pipeline.root} holds no run. Pull where the labelled run was pushed from.")
+    with opened(config) as project:
+        if not project.store.exists:
+            raise ConfigError(f"{project.root} holds no run. Pull where the labelled run was pushed from.")
         answer = workspace.labels()
-        pulled = label_exchange.bring_home(pipeline.store, answer["samples"], answer["labels"])
-        current = pipeline.store.rows(LABELS)
+        pulled = label_exchange.bring_home(project.store, answer["samples"], answer["labels"])
+        current = project.store.rows(LABELS)
     people = Counter(label["labelled_by"] for label in pulled.new if label["passed"] is not None)
     undone, criteria = len(pulled.new) - people.total(), {label["criterion"] for label in pulled.new}
     disputed = {name: sum(said.passed is None for said in consensus(current, name).values()) for name in criteria}

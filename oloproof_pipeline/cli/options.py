@@ -10,7 +10,7 @@ import typer
 from oloproof_pipeline.cli.progress import terminal_progress
 from oloproof_pipeline.config.suite import CONFIG_FILE
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.runs import Run
 
 DEFAULT_CONFIG = Path(CONFIG_FILE)
@@ -39,29 +39,29 @@ def policy_path(config: Path, policy: Path | None) -> str | None:
 
 
 @contextmanager
-def opened(config: Path, policy: Path | None = None, **options: Any) -> Iterator[Pipeline]:
+def opened(config: Path, policy: Path | None = None, **options: Any) -> Iterator[Project]:
     # A store can be read with no YAML file beside it, but a file that is named must be there.
     if config != DEFAULT_CONFIG and not config.exists():
         raise ConfigError(f"There is no {config}, which --config names.")
     with (
         terminal_progress() as progress,
-        Pipeline(config, Options(policy_path(config, policy), **options), progress) as pipeline,
+        Project(config, Options(policy_path(config, policy), **options), progress) as project,
     ):
-        yield pipeline
+        yield project
 
 
-def confirm_kept(pipeline: Pipeline, *runs: Run) -> None:
+def confirm_kept(project: Project, *runs: Run) -> None:
     """`oloproof prune` unlists a run before it takes any row. So one that is still listed was read whole."""
     for run in runs:
-        pipeline.runs.get(run.run_id)
+        project.runs.get(run.run_id)
 
 
 @contextmanager
-def reporting(*, include_content: bool = False, **paths: Path | None) -> Iterator[Callable[[Pipeline, Any], None]]:
+def reporting(*, include_content: bool = False, **paths: Path | None) -> Iterator[Callable[[Project, Any], None]]:
     """Gives the function that writes a result to the report files. If it is never called, they tell of a failure."""
     asked = {kind: path for kind, path in paths.items() if path}
     if not asked:
-        yield lambda pipeline, result: None
+        yield lambda project, result: None
         return
     from oloproof_pipeline.reports.files import ReportFiles
 

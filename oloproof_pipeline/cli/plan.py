@@ -11,7 +11,7 @@ from oloproof_pipeline.datasets.reader import read_cases
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.plan import plan_ahead, plan_comparison, plan_run
 from oloproof_pipeline.gate.results import Advice
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.comparing import compare_stored
 from oloproof_pipeline.release.evidence import Layout
 from oloproof_pipeline.release.gating import decide
@@ -27,10 +27,10 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Say about how many more cases or labels would settle each undecided rule."""
-    with opened(config, policy) as pipeline:
-        if pipeline.policy.name is None:
-            raise ConfigError(f"There is no release.yaml in {pipeline.root} to plan for. Name a policy with --policy.")
-        plans = _for_run(pipeline, run, baseline) if run else _ahead(pipeline)
+    with opened(config, policy) as project:
+        if project.policy.name is None:
+            raise ConfigError(f"There is no release.yaml in {project.root} to plan for. Name a policy with --policy.")
+        plans = _for_run(project, run, baseline) if run else _ahead(project)
     if as_json:
         say_json({"plans": [asdict(advice) for advice in plans]})
         return
@@ -40,12 +40,12 @@ def plan(
         say("Every rule is decided.")
 
 
-def _for_run(pipeline: Pipeline, name: str, baseline_name: str | None) -> list[Advice]:
-    run, baseline = pipeline.runs.find(name), pipeline.runs.find(baseline_name) if baseline_name else None
+def _for_run(project: Project, name: str, baseline_name: str | None) -> list[Advice]:
+    run, baseline = project.runs.find(name), project.runs.find(baseline_name) if baseline_name else None
     for one in filter(None, (run, baseline)):
         if one.status != "completed":
             raise ConfigError(f"{one.run_id} is {one.status}, so it has no figures to plan from.")
-    store, policy, changes = pipeline.store, pipeline.policy, changes_since(pipeline, run.run_id)
+    store, policy, changes = project.store, project.policy, changes_since(project, run.run_id)
     if baseline:
         plans = plan_comparison(compare_stored(store, run, baseline, policy, changes).inputs, policy.policy)
     else:
@@ -53,13 +53,13 @@ def _for_run(pipeline: Pipeline, name: str, baseline_name: str | None) -> list[A
     return [replace(advice, text=advice.text.replace("{run}", run.run_id)) for advice in plans]
 
 
-def _ahead(pipeline: Pipeline) -> list[Advice]:
-    project, policy = pipeline.project, pipeline.policy.policy
+def _ahead(project: Project) -> list[Advice]:
+    config, policy = project.config, project.policy.policy
     for comparing in {rule.compares for rule in policy.rules} or {False}:
-        pipeline.policy.check(project.evaluators, comparing=comparing)
-    metadata = [to_json(case.metadata) for case in read_cases(project.dataset)]
+        project.policy.check(config.evaluators, comparing=comparing)
+    metadata = [to_json(case.metadata) for case in read_cases(config.dataset)]
     layout = Layout(metadata, [])
     scopes = {rule.scope for rule in policy.rules if rule.scope}
     sizes = {scope: len(layout.slices(scope.partition("=")[0]).get(scope, ())) for scope in scopes}
-    judged = [criterion for criterion, evaluator in project.evaluators.items() if evaluator.needs_validation]
+    judged = [criterion for criterion, evaluator in config.evaluators.items() if evaluator.needs_validation]
     return plan_ahead(policy, len(metadata), judged, sizes)

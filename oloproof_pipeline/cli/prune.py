@@ -15,7 +15,7 @@ from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, opened
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.runs import Run
 
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
@@ -33,13 +33,13 @@ def prune(
 ) -> None:
     """Drop old runs and unreachable cache rows. Labels, validations and media always stay."""
     age = None if older_than is None else _age(older_than)
-    with opened(config) as pipeline:
-        plan = pruning.plan_pruning(pipeline, keep, age)
+    with opened(config) as project:
+        plan = pruning.plan_pruning(project, keep, age)
         if not as_json:
             _say_plan(plan)
         acting = not dry_run and not plan.is_empty and (yes or _confirmed(as_json=as_json))
         if acting:
-            plan = pruning.prune(pipeline, plan, partial(_forget_in_dagster, pipeline))
+            plan = pruning.prune(project, plan, partial(_forget_in_dagster, project))
     if as_json:
         say_json(_plan_json(plan) | {"done": acting})
     else:
@@ -58,20 +58,20 @@ def _confirmed(*, as_json: bool) -> bool:
     return typer.confirm("Drop them for good?")
 
 
-def _forget_in_dagster(pipeline: Pipeline, dropped: list[Run]) -> None:
-    if not dropped or not (os.environ.get("DAGSTER_HOME") or (pipeline.store.home / "dagster").exists()):
+def _forget_in_dagster(project: Project, dropped: list[Run]) -> None:
+    if not dropped or not (os.environ.get("DAGSTER_HOME") or (project.store.home / "dagster").exists()):
         return
     from oloproof_pipeline import definitions
     from oloproof_pipeline.deploy import launch
 
     run_ids = {run.run_id for run in dropped}
-    with launch.open_instance(pipeline) as instance:
+    with launch.open_instance(project) as instance:
         for launched in instance.get_runs():
             if launched.tags.get("dagster/partition") in run_ids and launched.is_finished:
                 instance.delete_run(launched.run_id)
         for config in {run.config for run in dropped}:
             # A file that is gone no longer defines any partitions.
-            with suppress(ConfigError), pipeline.beside(config) as own:
+            with suppress(ConfigError), project.beside(config) as own:
                 partitions = definitions.names_of(own).runs.name
                 for run_id in run_ids.intersection(instance.get_dynamic_partitions(partitions)):
                     instance.delete_dynamic_partition(partitions, run_id)

@@ -35,8 +35,8 @@ def push(
     from oloproof_pipeline.team.egress import bundle_of
 
     workspace = None if dry_run else Workspace(address, ca)
-    with opened(config) as pipeline:
-        bundle = bundle_of(pipeline, found := pipeline.runs.find(run))
+    with opened(config) as project:
+        bundle = bundle_of(project, found := project.runs.find(run))
     body = to_json(bundle).encode()
     if out:
         try:

@@ -29,9 +29,9 @@ def report(
     allow_stale: AllowStale = False,
 ) -> None:
     """Write a run, decided as `gate` decides it, as one offline page."""
-    with reporting(html=html, include_content=include_content) as write, opened(config, policy) as pipeline:
-        decided = gating.gate(pipeline, gating.find_run(pipeline, run), allow_stale=allow_stale)
-        confirm_kept(pipeline, decided.run)
-        write(pipeline, decided)
+    with reporting(html=html, include_content=include_content) as write, opened(config, policy) as project:
+        decided = gating.gate(project, gating.find_run(project, run), allow_stale=allow_stale)
+        confirm_kept(project, decided.run)
+        write(project, decided)
     content = "with" if include_content else "without"
     say(f"Wrote {decided.run.run_id} to {html}, {content} inputs, outputs, judges' words and previews.")

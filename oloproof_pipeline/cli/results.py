@@ -5,7 +5,7 @@ from typing import Any
 
 from oloproof_pipeline.cli.console import one_line, say, say_table
 from oloproof_pipeline.gate import wording
-from oloproof_pipeline.gate.results import Decision, Figure, Metric, Outcome
+from oloproof_pipeline.gate.results import Decision, Estimate, Metric, Outcome
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.values import without_secrets
 
@@ -53,7 +53,7 @@ def say_next_steps(decisions: Sequence[Decision]) -> None:
             say(f"  {one_line(decision.rule_id)} - {one_line(decision.next_step)}")
 
 
-def figure_json(figure: Figure) -> dict[str, Any]:
+def figure_json(figure: Estimate) -> dict[str, Any]:
     return {"estimate": figure.estimate, "interval": {"lower": figure.lower, "upper": figure.upper}}
 
 

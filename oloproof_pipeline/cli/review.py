@@ -31,9 +31,9 @@ def review(
 
     name = reviewer_name(by)
     with listening(LOOPBACK, port) as listener:
-        with opened(config) as pipeline:
-            drawn = draw_sample(pipeline.store, pipeline.runs.find(run), criterion, sample, seed)
-            given = len(Queue(pipeline.store, drawn, name).given)
+        with opened(config) as project:
+            drawn = draw_sample(project.store, project.runs.find(run), criterion, sample, seed)
+            given = len(Queue(project.store, drawn, name).given)
         address = link(f"{listener.origin}/review/{drawn[0]['sample_id']}", by=name)
         say(f"The review is at {address} (Ctrl-C stops it).")
         say(f"{given:,} of {quantity(len(drawn), 'case')} labelled so far. Each label is saved at once.")

@@ -24,10 +24,10 @@ from oloproof_pipeline.engine.cases import preflight
 from oloproof_pipeline.engine.dry_run import estimate_run
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Pipeline, Tally, stop_reason
+from oloproof_pipeline.project.project import Project, StepSummary, stop_reason
 from oloproof_pipeline.release.gating import STOPPED, GateReport
 from oloproof_pipeline.values import without_secrets
-from oloproof_pipeline.views.missing_causes import troubles
+from oloproof_pipeline.views.missing_causes import missing_causes
 
 
 def run(
@@ -47,49 +47,49 @@ def run(
     """Run the system on its dataset, judge what changed, and gate the release."""
     options = {"fresh": fresh, "rejudge": tuple(rejudge or ()), "verify": verify, "max_judge_calls": max_judge_calls}
     reports = reporting(junit=junit, summary=summary, html=html, include_content=include_content)
-    with reports as write, opened(config, policy, **options) as pipeline:
+    with reports as write, opened(config, policy, **options) as project:
         if include_content and not html:
             raise ConfigError("--include-content is for the page that --html FILE writes.")
         if dry_run and (junit or summary or html):
             raise ConfigError("--dry-run decides nothing, so there is no --junit, --summary or --html to write.")
         if dry_run:
-            _say_estimate(pipeline, as_json=as_json)
+            _say_estimate(project, as_json=as_json)
             return
-        report, exit_code = _evaluate(pipeline)
-        pipeline.progress.end()
+        report, exit_code = _evaluate(project)
+        project.progress.end()
         if as_json:
-            work = {name: _tally_json(tally) for name, tally in pipeline.tallies.items()}
+            work = {name: _tally_json(tally) for name, tally in project.tallies.items()}
             say_json(results.report_json(report) | {"exit_code": exit_code, "work": work})
         else:
-            _say_report(pipeline, report)
-        write(pipeline, report)
+            _say_report(project, report)
+        write(project, report)
     raise typer.Exit(exit_code)
 
 
-def _evaluate(pipeline: Pipeline) -> tuple[GateReport, int]:
+def _evaluate(project: Project) -> tuple[GateReport, int]:
     """The report, also of a run that began and was stopped."""
-    preflight(pipeline)
+    preflight(project)
     # A bad line is refused now, before Dagster's start-up and any wait for another run.
-    for _ in read_cases(pipeline.project.dataset):
+    for _ in read_cases(project.config.dataset):
         pass
     from oloproof_pipeline.deploy import launch
 
     try:
-        report = launch.evaluate(pipeline)
+        report = launch.evaluate(project)
     except BaseException as raised:
-        error = pipeline.failure or raised
-        begun = pipeline.run_id and pipeline.runs.stored(pipeline.run_id)
+        error = project.failure or raised
+        begun = project.run_id and project.runs.stored(project.run_id)
         if not begun or (isinstance(error, OloproofError) and not isinstance(error, RunStopped)):
             raise (error if isinstance(error, Exception) else KeyboardInterrupt()) from None
         if begun.status == "completed":
             raise RunStopped(f"{stop_reason(error)} {begun.run_id} is whole: decide it with `oloproof gate`.") from None
         complain(f"Stopped: {without_secrets(stop_reason(error))}")
         note = "The run stopped, and cannot be allowed. The next one reuses its finished work."
-        report = GateReport(pipeline.runs.get(begun.run_id), pipeline.policy.name, STOPPED, [], "incomplete", [note])
+        report = GateReport(project.runs.get(begun.run_id), project.policy.name, STOPPED, [], "incomplete", [note])
     return report, report.outcome.exit_code
 
 
-def _say_report(pipeline: Pipeline, report: GateReport) -> None:
+def _say_report(project: Project, report: GateReport) -> None:
     say(f"Run {report.run.run_id}")
     if report.policy or report.outcome.exit_code:
         results.say_gate(report.outcome)
@@ -106,16 +106,16 @@ def _say_report(pipeline: Pipeline, report: GateReport) -> None:
     say()
     results.say_metrics(report.metrics)
     say()
-    for name, tally in pipeline.tallies.items():
+    for name, tally in project.tallies.items():
         say(one_line(_tally_text(name, tally)))
-    for trouble in results.notes(list(troubles(pipeline.store, report))):
+    for trouble in results.notes(list(missing_causes(project.store, report))):
         say(one_line(trouble))
     results.say_next_steps(decisions)
     if not any(decision.next_step for decision in decisions):
         say(f"\nNext: `oloproof inspect {report.run.run_id} --failures`, or `oloproof workbench` to see the media.")
 
 
-def _tally_text(name: str, tally: Tally) -> str:
+def _tally_text(name: str, tally: StepSummary) -> str:
     _, _, criterion = name.partition("/")
     if criterion:
         text = f"Verdicts, {criterion}: {tally.computed.total():,} new, {tally.reused:,} reused"
@@ -130,13 +130,13 @@ def _reasons(counts: dict[str, int]) -> str:
     return f" ({'; '.join(f'{count:,} because {why}' for why, count in counts.items())})" if counts else ""
 
 
-def _tally_json(tally: Tally) -> dict[str, Any]:
+def _tally_json(tally: StepSummary) -> dict[str, Any]:
     spent = {"input_tokens": tally.input_tokens, "output_tokens": tally.output_tokens, "cost_usd": tally.cost_usd}
     return {"computed": tally.computed.total(), "reused": tally.reused, "reasons": tally.computed, **spent}
 
 
-def _say_estimate(pipeline: Pipeline, *, as_json: bool) -> None:
-    estimate = estimate_run(pipeline)
+def _say_estimate(project: Project, *, as_json: bool) -> None:
+    estimate = estimate_run(project)
     executions = estimate.executions.total()
     if as_json:
         work = {"executions": executions, "reasons": estimate.executions, "verdicts": estimate.verdicts}

@@ -17,10 +17,10 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List the runs, newest first, each with its latest gate."""
-    with opened(config) as pipeline:
-        found = list(islice(pipeline.runs.newest_first(), limit))
+    with opened(config) as project:
+        found = list(islice(project.runs.newest_first(), limit))
         gates = [
-            next(iter(pipeline.store.columns(DECISIONS, run.run_id, ("release_action",))[0]), None) for run in found
+            next(iter(project.store.columns(DECISIONS, run.run_id, ("release_action",))[0]), None) for run in found
         ]
     if as_json:
         say_json([asdict(run) | {"release_action": gate} for run, gate in zip(found, gates, strict=True)])

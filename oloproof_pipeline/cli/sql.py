@@ -32,7 +32,7 @@ def sql(
     """Query the stored tables."""
     if as_json and as_csv:
         raise ConfigError("Give --json or --csv, not both.")
-    with opened(config) as pipeline, pipeline.connect() as connection, answer(connection, query) as (names, rows):
+    with opened(config) as project, project.connect() as connection, answer(connection, query) as (names, rows):
         (_say_json if as_json else _say_csv if as_csv else _say_rows)(names, rows)
 
 

@@ -11,7 +11,7 @@ import dagster as dg
 
 from oloproof_pipeline import definitions
 from oloproof_pipeline.errors import ConfigError, RunStopped
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.runs import new_run_id
@@ -38,17 +38,17 @@ _COMMAND_SETTINGS = {
 }
 
 
-def dagster_home(pipeline: Pipeline) -> Path:
+def dagster_home(project: Project) -> Path:
     """A team's DAGSTER_HOME, or else a home inside the store, made on first use."""
     if theirs := os.environ.get("DAGSTER_HOME"):
         if not (home := Path(theirs).expanduser().resolve()).is_dir():
             raise ConfigError(f"DAGSTER_HOME names {home}, which is no folder. Create it, or unset the variable.")
         return home
-    home = pipeline.store.home / "dagster"
+    home = project.store.home / "dagster"
     if not (home / "ready").exists():
-        pipeline.store.create()
+        project.store.create()
         # Processes that create one home at once corrupt it, and so does one that is killed halfway.
-        with pipeline.runs.exclusive("dagster"):
+        with project.runs.exclusive("dagster"):
             if not (home / "ready").exists():
                 shutil.rmtree(home, ignore_errors=True)
                 disk.write_text(home / "dagster.yaml", INSTANCE_SETTINGS)
@@ -59,31 +59,31 @@ def dagster_home(pipeline: Pipeline) -> Path:
 
 
 @contextmanager
-def open_instance(pipeline: Pipeline) -> Iterator[dg.DagsterInstance]:
+def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     from dagster._core.instance.ref import InstanceRef
 
     with dg.DagsterInstance.from_ref(
-        InstanceRef.from_dir(str(dagster_home(pipeline)), overrides=_COMMAND_SETTINGS)
+        InstanceRef.from_dir(str(dagster_home(project)), overrides=_COMMAND_SETTINGS)
     ) as instance:
         yield instance
 
 
-def evaluate(pipeline: Pipeline) -> GateReport:
+def evaluate(project: Project) -> GateReport:
     """Materialise every asset for a new run. Raises the error that stopped it, if one did."""
-    return _materialise(pipeline, None, None)
+    return _materialise(project, None, None)
 
 
-def backfill(pipeline: Pipeline, run_id: str, criteria: Sequence[str]) -> GateReport:
+def backfill(project: Project, run_id: str, criteria: Sequence[str]) -> GateReport:
     """Materialise some verdicts of a past run, and what rests on them."""
-    return _materialise(pipeline, run_id, definitions.names_of(pipeline).judging(criteria))
+    return _materialise(project, run_id, definitions.names_of(project).judging(criteria))
 
 
-def _materialise(pipeline: Pipeline, run_id: str | None, selection: list[dg.AssetKey] | None) -> GateReport:
-    job, partitions, tags = definitions.command_job(pipeline)
-    with pipeline.turn(), open_instance(pipeline) as instance:
-        fail_abandoned(instance, pipeline)
+def _materialise(project: Project, run_id: str | None, selection: list[dg.AssetKey] | None) -> GateReport:
+    job, partitions, tags = definitions.command_job(project)
+    with project.lock(), open_instance(project) as instance:
+        fail_abandoned(instance, project)
         # Made in the turn, so that ids are in the order of the work.
-        run_id = pipeline.run_id = run_id or new_run_id()
+        run_id = project.run_id = run_id or new_run_id()
         instance.add_dynamic_partitions(partitions, [run_id])
         try:
             job.execute_in_process(
@@ -92,19 +92,19 @@ def _materialise(pipeline: Pipeline, run_id: str | None, selection: list[dg.Asse
                 partition_key=run_id,
                 asset_selection=selection,
                 run_id=str(uuid.uuid4()),
-                tags=tags | {definitions.STORE_TAG: str(pipeline.store.home)},
+                tags=tags | {definitions.STORE_TAG: str(project.store.home)},
             )
         finally:
-            if pipeline.runs.stored(run_id) is None:
+            if project.runs.stored(run_id) is None:
                 instance.delete_dynamic_partition(partitions, run_id)
-    if pipeline.report is None:
+    if project.report is None:
         raise RunStopped("The run ended before its gate was decided.")
-    return pipeline.report
+    return project.report
 
 
-def fail_abandoned(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
+def fail_abandoned(instance: dg.DagsterInstance, project: Project) -> None:
     """Call it in the turn. A tagged run holds that throughout, so one that Dagster still shows at work was killed."""
     statuses = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
     for run in instance.get_runs(dg.RunsFilter(statuses=statuses)):
-        if run.tags.get(definitions.STORE_TAG) == str(pipeline.store.home):
+        if run.tags.get(definitions.STORE_TAG) == str(project.store.home):
             instance.report_run_failed(run, "Its process ended before the run did.")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from oloproof_pipeline.engine.verdicts import calls_needed, judge_calls
 from oloproof_pipeline.errors import ConfigError, RunStopped
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.records import records, versions
 from oloproof_pipeline.store.runs import Run
 
 
 @dataclass(frozen=True)
-class Estimate:
+class BackfillEstimate:
     """`needed` holds each run's new verdicts, were it backfilled alone; `stopped`, why a run cannot be.
 
     `verdicts` and `judge_calls` count once the content that several runs share.
@@ -24,31 +24,31 @@ class Estimate:
     judge_calls: int
 
 
-def runs_to_backfill(pipeline: Pipeline, criteria: Sequence[str], names: Sequence[str]) -> list[Run]:
+def runs_to_backfill(project: Project, criteria: Sequence[str], names: Sequence[str]) -> list[Run]:
     """Oldest first: the named runs, or else the project's completed runs that lack today's version."""
-    project = pipeline.project
-    today = {criterion: project.evaluator(criterion).version for criterion in criteria}
+    config = project.config
+    today = {criterion: config.evaluator(criterion).version for criterion in criteria}
     if not names:
-        runs = (run for run in pipeline.runs.newest_first() if run.status == "completed")
-        own = (run for run in runs if run.project == project.suite.project)
-        return [run for run in own if not today.items() <= versions(pipeline.store, run.run_id).items()][::-1]
-    named = {run.run_id: run for run in map(pipeline.runs.find, names)}
+        runs = (run for run in project.runs.newest_first() if run.status == "completed")
+        own = (run for run in runs if run.project == config.suite.project)
+        return [run for run in own if not today.items() <= versions(project.store, run.run_id).items()][::-1]
+    named = {run.run_id: run for run in map(project.runs.find, names)}
     for run in named.values():
         if run.status != "completed":
             raise ConfigError(f"{run.run_id} is {run.status}; only a completed run can be backfilled.")
-        if run.project != project.suite.project:
+        if run.project != config.suite.project:
             raise ConfigError(f"{run.run_id} belongs to the project {run.project}. Name its file with --config.")
     return [named[run_id] for run_id in sorted(named)]
 
 
-def estimate_backfill(pipeline: Pipeline, criteria: Sequence[str], runs: Sequence[Run]) -> Estimate:
-    evaluators = [pipeline.project.evaluator(criterion) for criterion in criteria]
+def estimate_backfill(project: Project, criteria: Sequence[str], runs: Sequence[Run]) -> BackfillEstimate:
+    evaluators = [project.config.evaluator(criterion) for criterion in criteria]
     needed, stopped = {}, {}
     for run in runs:
         try:
-            needed[run.run_id] = sum(calls_needed(pipeline, evaluators, records(pipeline.store, run.run_id)).values())
+            needed[run.run_id] = sum(calls_needed(project, evaluators, records(project.store, run.run_id)).values())
         except RunStopped as error:
             stopped[run.run_id] = str(error)
-    every = itertools.chain.from_iterable(records(pipeline.store, run_id) for run_id, count in needed.items() if count)
-    together = calls_needed(pipeline, evaluators, every)
-    return Estimate(needed, stopped, sum(together.values()), judge_calls(pipeline, together))
+    every = itertools.chain.from_iterable(records(project.store, run_id) for run_id, count in needed.items() if count)
+    together = calls_needed(project, evaluators, every)
+    return BackfillEstimate(needed, stopped, sum(together.values()), judge_calls(project, together))

@@ -14,10 +14,10 @@ from typing import Any
 from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.errors import NoAnswer, RunStopped, ServerDown
 from oloproof_pipeline.media import formats, uris
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.systems.base import Execution
-from oloproof_pipeline.usercode.source import placeless
+from oloproof_pipeline.usercode.source import path_independent
 from oloproof_pipeline.values import digest_of, strings_in, to_json, without_inline_media
 
 MAX_PATH_CHARACTERS = 2048
@@ -27,16 +27,16 @@ _IN_NO_PATH = re.compile("[\x00-\x1f\ud800-\udfff]")
 Named = dict[str, str | None]
 
 
-def code_files(pipeline: Pipeline) -> dict[str, str]:
+def code_files(project: Project) -> dict[str, str]:
     """The digest of each module and `code_paths` file, by URI."""
-    with pipeline.project.at("system", "code_paths"):
-        others = {uri: pipeline.index.measure(uri)[0] for uri in pipeline.runner.code_paths()}
-    return dict(sorted((others | pipeline.runner.modules()).items()))
+    with project.config.at("system", "code_paths"):
+        others = {uri: project.index.measure(uri)[0] for uri in project.runner.code_paths()}
+    return dict(sorted((others | project.runner.modules()).items()))
 
 
-def execution_folder(pipeline: Pipeline, code: dict[str, str]) -> Path:
-    system = [pipeline.runner.digest, pipeline.runner.declared(), placeless(code)]
-    return cache_folder(pipeline.store, "executions", digest_of(system))
+def execution_folder(project: Project, code: dict[str, str]) -> Path:
+    system = [project.runner.digest, project.runner.declared(), path_independent(code)]
+    return cache_folder(project.store, "executions", digest_of(system))
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +50,15 @@ class Lookup:
 
 
 class Executions:
-    def __init__(self, pipeline: Pipeline, code: dict[str, str]) -> None:
-        self._root, self._index, self._runner = pipeline.root, pipeline.index, pipeline.runner
-        self._fresh = pipeline.options.fresh
-        self._folders = list(dict.fromkeys(["", os.path.dirname(pipeline.project.suite.dataset)]))
+    def __init__(self, project: Project, code: dict[str, str]) -> None:
+        self._root, self._index, self._runner = project.root, project.index, project.runner
+        self._fresh = project.options.fresh
+        self._folders = list(dict.fromkeys(["", os.path.dirname(project.config.suite.dataset)]))
         self._other_code = {uri: code.get(uri) for uri in self._runner.code_paths()}
         self._code_checked = time.monotonic()
-        self.cache = Cache(execution_folder(pipeline, code), pipeline.attempt, fresh=self._fresh)
+        self.cache = Cache(execution_folder(project, code), project.attempt, fresh=self._fresh)
         # Another shard of this run may have begun the cache.
-        self._first = all(entry.attempt == pipeline.attempt for _, entry in self.cache.items())
+        self._first = all(entry.attempt == project.attempt for _, entry in self.cache.items())
 
     def named_uris(self, case: Case) -> list[str]:
         """The files that a case's input names: any that exists, and media files that do not yet."""
@@ -146,7 +146,7 @@ def _answer(execution: Execution, media: list[dict[str, Any]], named: Named, why
         "output": None if failed else without_inline_media(to_json(execution.output)),
         "media": [] if failed else media,
         "named": named,
-        "rests_on": execution.rests_on,
+        "rests_on": execution.dependencies,
         "usage": execution.usage,
         "latency_s": execution.latency_s,
         "code": execution.code,

@@ -18,7 +18,7 @@ from oloproof_pipeline.evaluators.base import Evaluate, Evaluator, Services, Sub
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.store.records import Record
 from oloproof_pipeline.threads import Job, in_order
@@ -33,10 +33,10 @@ def is_judge(evaluator: Evaluator) -> bool:
     return evaluator.needs_validation or evaluator.called_model is not None
 
 
-def verdict_folder(pipeline: Pipeline, evaluator: Evaluator) -> Path:
+def verdict_folder(project: Project, evaluator: Evaluator) -> Path:
     loaded = evaluator.loaded_identity
     version = evaluator.work_version if loaded is None else digest_of([evaluator.work_version, loaded])
-    return cache_folder(pipeline.store, "verdicts", version)
+    return cache_folder(project.store, "verdicts", version)
 
 
 @dataclass(slots=True)
@@ -61,14 +61,12 @@ Judged = tuple[Record, list[Question]]
 class Judging:
     """`rate_share` is this process's part of any rate limit."""
 
-    def __init__(self, pipeline: Pipeline, evaluators: Sequence[Evaluator], rate_share: float = 1.0) -> None:
-        self._pipeline, self._root, self._index = pipeline, pipeline.root, pipeline.index
-        self._concurrency, self._rate_share = pipeline.project.suite.concurrency.judge, rate_share
-        self._evaluators = [(evaluator, verdict_folder(pipeline, evaluator)) for evaluator in evaluators]
-        again = {folder for e, folder in self._evaluators if e.criterion in pipeline.options.rejudge or not e.cacheable}
-        self._caches = {
-            folder: Cache(folder, pipeline.attempt, fresh=folder in again) for _, folder in self._evaluators
-        }
+    def __init__(self, project: Project, evaluators: Sequence[Evaluator], rate_share: float = 1.0) -> None:
+        self._project, self._root, self._index = project, project.root, project.index
+        self._concurrency, self._rate_share = project.config.suite.concurrency.judge, rate_share
+        self._evaluators = [(evaluator, verdict_folder(project, evaluator)) for evaluator in evaluators]
+        again = {folder for e, folder in self._evaluators if e.criterion in project.options.rejudge or not e.cacheable}
+        self._caches = {folder: Cache(folder, project.attempt, fresh=folder in again) for _, folder in self._evaluators}
         self._cores, self._own_judges = threading.Semaphore(CORES), threading.Semaphore(self._concurrency)
         self._evaluate: dict[str, Evaluate] = {}
 
@@ -85,14 +83,14 @@ class Judging:
         with ExitStack() as stack:
             for cache in self._caches.values():
                 stack.enter_context(cache)
-            transcripts = stack.enter_context(Cache(cache_folder(self._pipeline.store, "transcripts")))
-            warn = self._pipeline.progress.note
+            transcripts = stack.enter_context(Cache(cache_folder(self._project.store, "transcripts")))
+            warn = self._project.progress.note
             services = Services(self._root, self._concurrency, transcripts.remember, warn, self._rate_share)
             stack.enter_context(services.stack)
             yield from in_order((self._job(record, services) for record in records), threads)
 
     def _job(self, record: Record, services: Services) -> Job[Judged]:
-        # Looking at a local file is quicker than handing the case to a thread; asking a server is not.
+        # BackgroundScan at a local file is quicker than handing the case to a thread; asking a server is not.
         questions = None if self._has_remote_files(record) else self.questions(record)
         if questions and all(question.verdict for question in questions):
             return Job.known((record, questions))

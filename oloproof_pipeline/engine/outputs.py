@@ -11,7 +11,7 @@ from oloproof_pipeline.engine.executions import Executions, Lookup, code_files
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.store.records import frozen_cases
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row
@@ -28,36 +28,36 @@ class Answered(NamedTuple):
     why: str | None
 
 
-def execute_cases(pipeline: Pipeline, run_id: str) -> Tally:
+def execute_cases(project: Project, run_id: str) -> StepSummary:
     """Outputs are frozen: a run that has them never calls the system again."""
-    with pipeline.stage(run_id) as run:
-        if frozen := pipeline.written(OUTPUTS, run_id):
+    with project.stage(run_id) as run:
+        if frozen := project.written(OUTPUTS, run_id):
             return frozen
         if run.status == "completed":
             raise RunStopped(f"The outputs of {run_id} are gone from the store. Start a new run.")
-        tally = Tally()
-        pipeline.progress.begin("Executing", run.cases)
+        tally = StepSummary()
+        project.progress.begin("Executing", run.cases)
         with (
-            pipeline.turn(),
-            pipeline.store.writer(OUTPUTS, run_id) as writer,
-            closing(answers(pipeline, run, frozen_cases(pipeline.store, run_id))) as answered,
+            project.lock(),
+            project.store.writer(OUTPUTS, run_id) as writer,
+            closing(answers(project, run, frozen_cases(project.store, run_id))) as answered,
         ):
             for position, result in enumerate(answered):
-                admit(pipeline, result.answer["media"])
+                admit(project, result.answer["media"])
                 writer.add({"run_id": run_id, "position": position, **_row(result, tally)})
-                pipeline.progress.advance()
+                project.progress.advance()
         # The system is done with, and may hold a model in memory.
-        pipeline.runner.close()
+        project.runner.close()
         tally.rows, tally.digest = writer.rows, writer.digest
-        pipeline.tallies[OUTPUTS.name] = tally
+        project.tallies[OUTPUTS.name] = tally
         return tally
 
 
-def answers(pipeline: Pipeline, run: Run, cases: Iterable[Case]) -> Generator[Answered, None, None]:
-    code = code_files(pipeline)
-    if (pipeline.runner.digest, code) != (run.system_digest, json.loads(run.code_files)):
+def answers(project: Project, run: Run, cases: Iterable[Case]) -> Generator[Answered, None, None]:
+    code = code_files(project)
+    if (project.runner.digest, code) != (run.system_digest, json.loads(run.code_files)):
         raise RunStopped("The system changed after the run began. Run again.")
-    executions = Executions(pipeline, code)
+    executions = Executions(project, code)
 
     def answer(case: Case, locations: list[str], lookup: Lookup | None = None) -> Answered:
         lookup = lookup or executions.look_up(case, locations)
@@ -66,24 +66,24 @@ def answers(pipeline: Pipeline, run: Run, cases: Iterable[Case]) -> Generator[An
     def jobs() -> Iterator[Job[Answered]]:
         for case in cases:
             locations = executions.named_uris(case)
-            # Looking at a local file is quicker than handing the case to a thread; asking a server is not.
+            # BackgroundScan at a local file is quicker than handing the case to a thread; asking a server is not.
             lookup = None if any(map(uris.is_remote, locations)) else executions.look_up(case, locations)
             work = partial(answer, case, locations, lookup)
             yield Job.known(work()) if lookup and lookup.answer else Job(work)
 
     with executions.cache:
-        yield from in_order(jobs(), pipeline.project.suite.concurrency.system)
+        yield from in_order(jobs(), project.config.suite.concurrency.system)
 
 
-def admit(pipeline: Pipeline, media: list[dict[str, Any]]) -> None:
+def admit(project: Project, media: list[dict[str, Any]]) -> None:
     """Stop at the first file that a judge could never be shown, rather than after paying for every case."""
-    for evaluator in pipeline.project.evaluators.values():
+    for evaluator in project.config.evaluators.values():
         if evaluator.called_model:
             for item in filter(evaluator.sees, map(MediaItem.model_validate, media)):
                 evaluator.admit(item)
 
 
-def _row(result: Answered, tally: Tally) -> Row:
+def _row(result: Answered, tally: StepSummary) -> Row:
     case, answer, why = result
     usage = answer["usage"]
     if why:

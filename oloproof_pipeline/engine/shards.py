@@ -16,7 +16,7 @@ from oloproof_pipeline.engine.executions import Executions, code_files
 from oloproof_pipeline.engine.judging import Judging, is_judge
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.evaluators.base import Evaluator
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.records import Record, frozen_cases, records
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import OUTPUTS
@@ -35,45 +35,45 @@ class Shard:
         return max(1, limit // self.count + (self.index < limit % self.count))
 
 
-def shards_needed(pipeline: Pipeline, stage: Stage, run: Run, criteria: Sequence[str]) -> int:
+def shards_needed(project: Project, stage: Stage, run: Run, criteria: Sequence[str]) -> int:
     """0 where there is nothing to do. Never more than calls may be in flight, since each shard makes one at least."""
-    project = pipeline.project
-    wanted = project.suite.cluster.shards if project.suite.cluster else 0
+    config = project.config
+    wanted = config.suite.cluster.shards if config.suite.cluster else 0
     if stage == "execute":
-        return min(wanted, project.suite.concurrency.system, run.cases) if _lacks_executions(pipeline, run) else 0
-    evaluators = [project.evaluator(criterion) for criterion in criteria]
-    project.preflight(criteria)
-    needed = verdicts.calls_needed(pipeline, evaluators, records(pipeline.store, run.run_id))
-    verdicts.hold_to_cap(pipeline, needed)
-    limits = [project.suite.concurrency.judge] if any(map(is_judge, evaluators)) else []
+        return min(wanted, config.suite.concurrency.system, run.cases) if _lacks_executions(project, run) else 0
+    evaluators = [config.evaluator(criterion) for criterion in criteria]
+    config.preflight(criteria)
+    needed = verdicts.calls_needed(project, evaluators, records(project.store, run.run_id))
+    verdicts.hold_to_cap(project, needed)
+    limits = [config.suite.concurrency.judge] if any(map(is_judge, evaluators)) else []
     return min(wanted, max(needed.values(), default=0), *limits)
 
 
 def work_on(
-    pipeline: Pipeline, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard
+    project: Project, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard
 ) -> Generator[None, None, None]:
     """Do one shard's part, yielding after each case. Close it to stop."""
-    if (run := pipeline.runs.stored(run_id)) is None:
-        raise RunStopped(f"A worker does not find {run_id} in {pipeline.store.home}. It must share the store.")
-    project = pipeline.project
-    limits = {name: shard.share(limit) for name, limit in project.suite.concurrency}
-    project.suite = project.suite.model_copy(update={"concurrency": Concurrency(**limits)})
+    if (run := project.runs.stored(run_id)) is None:
+        raise RunStopped(f"A worker does not find {run_id} in {project.store.home}. It must share the store.")
+    config = project.config
+    limits = {name: shard.share(limit) for name, limit in config.suite.concurrency}
+    config.suite = config.suite.model_copy(update={"concurrency": Concurrency(**limits)})
     # A worker that was given up for lost may yet be alive, and must not use this shard's part of the limits too.
-    with pipeline.runs.exclusive(f"shard-{shard.index}"):
+    with project.runs.exclusive(f"shard-{shard.index}"):
         if stage == "execute":
             cases = (
-                case for n, case in enumerate(frozen_cases(pipeline.store, run_id)) if n % shard.count == shard.index
+                case for n, case in enumerate(frozen_cases(project.store, run_id)) if n % shard.count == shard.index
             )
-            with closing(outputs.answers(pipeline, run, cases)) as answered:
+            with closing(outputs.answers(project, run, cases)) as answered:
                 for result in answered:
-                    outputs.admit(pipeline, result.answer["media"])
+                    outputs.admit(project, result.answer["media"])
                     yield
         else:
-            evaluators = [project.evaluator(criterion) for criterion in criteria]
-            project.preflight(criteria)
+            evaluators = [config.evaluator(criterion) for criterion in criteria]
+            config.preflight(criteria)
             judges = list(filter(is_judge, evaluators))
-            own = (r for r in records(pipeline.store, run_id) if place_of(r, judges) % shard.count == shard.index)
-            with closing(Judging(pipeline, evaluators, rate_share=1 / shard.count).verdicts(own)) as judged:
+            own = (r for r in records(project.store, run_id) if place_of(r, judges) % shard.count == shard.index)
+            with closing(Judging(project, evaluators, rate_share=1 / shard.count).verdicts(own)) as judged:
                 yield from (None for _ in judged)
 
 
@@ -89,11 +89,11 @@ def place_of(record: Record, judges: Sequence[Evaluator]) -> int:
     return record.position
 
 
-def _lacks_executions(pipeline: Pipeline, run: Run) -> bool:
-    if run.status == "completed" or pipeline.store.files(OUTPUTS, run.run_id) or not pipeline.runner.paid:
+def _lacks_executions(project: Project, run: Run) -> bool:
+    if run.status == "completed" or project.store.files(OUTPUTS, run.run_id) or not project.runner.paid:
         return False
-    executions = Executions(pipeline, code_files(pipeline))
+    executions = Executions(project, code_files(project))
     lookups = (
-        executions.look_up(case, executions.named_uris(case)) for case in frozen_cases(pipeline.store, run.run_id)
+        executions.look_up(case, executions.named_uris(case)) for case in frozen_cases(project.store, run.run_id)
     )
     return any(lookup.answer is None for lookup in lookups)

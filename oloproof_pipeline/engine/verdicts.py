@@ -8,45 +8,45 @@ from oloproof_pipeline.config.suite import Price
 from oloproof_pipeline.engine.judging import Judging, Question, is_judge
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.evaluators.base import Evaluator
-from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.store.records import Record, records
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS, OUTPUTS, VERDICTS
 from oloproof_pipeline.values import to_json
 
 
-def judge_cases(pipeline: Pipeline, run_id: str, criteria: Collection[str]) -> dict[str, Tally]:
+def judge_cases(project: Project, run_id: str, criteria: Collection[str]) -> dict[str, StepSummary]:
     """Apply today's evaluators to a run. Their verdicts become its current ones; earlier ones stay on record."""
-    store, project = pipeline.store, pipeline.project
-    with pipeline.turn(), pipeline.stage(run_id) as run, ExitStack() as stack:
+    store, config = project.store, project.config
+    with project.lock(), project.stage(run_id) as run, ExitStack() as stack:
         if not store.files(OUTPUTS, run_id):
             raise RunStopped(f"{run_id} has no outputs to judge.")
-        evaluators = [project.evaluator(criterion) for criterion in criteria]
-        project.preflight(criteria)
-        if run.status == "completed" or pipeline.options.max_judge_calls is not None:
-            hold_to_cap(pipeline, calls_needed(pipeline, evaluators, records(store, run_id)))
+        evaluators = [config.evaluator(criterion) for criterion in criteria]
+        config.preflight(criteria)
+        if run.status == "completed" or project.options.max_judge_calls is not None:
+            hold_to_cap(project, calls_needed(project, evaluators, records(store, run_id)))
         for evaluator in evaluators:
-            register(pipeline, evaluator)
+            register(project, evaluator)
         writers = [stack.enter_context(store.writer(VERDICTS, run_id, criterion)) for criterion in criteria]
-        tallies = [Tally() for _ in evaluators]
-        prices = [project.suite.pricing.get(evaluator.called_model or "") for evaluator in evaluators]
-        pipeline.progress.begin("Judging", run.cases)
+        tallies = [StepSummary() for _ in evaluators]
+        prices = [config.suite.pricing.get(evaluator.called_model or "") for evaluator in evaluators]
+        project.progress.begin("Judging", run.cases)
         for record, questions in stack.enter_context(
-            closing(Judging(pipeline, evaluators).verdicts(records(store, run_id)))
+            closing(Judging(project, evaluators).verdicts(records(store, run_id)))
         ):
             case = {"run_id": run_id, "case_id": record.case.id, "position": record.position}
             for question, writer, tally, price in zip(questions, writers, tallies, prices, strict=True):
                 writer.add(case | _row(question, tally, price))
-            pipeline.progress.advance()
+            project.progress.advance()
     for criterion, writer, tally in zip(criteria, writers, tallies, strict=True):
         tally.rows, tally.digest = writer.rows, writer.digest
-        pipeline.tallies[f"{VERDICTS.name}/{criterion}"] = tally
+        project.tallies[f"{VERDICTS.name}/{criterion}"] = tally
     return dict(zip(criteria, tallies, strict=True))
 
 
-def calls_needed(pipeline: Pipeline, evaluators: Sequence[Evaluator], cases: Iterable[Record]) -> dict[str, int]:
+def calls_needed(project: Project, evaluators: Sequence[Evaluator], cases: Iterable[Record]) -> dict[str, int]:
     """How many verdicts each evaluator would have to give. Raises what judging would, but pays for nothing."""
-    judging = Judging(pipeline, evaluators)
+    judging = Judging(project, evaluators)
     keys: dict[str, set[str]] = {evaluator.criterion: set() for evaluator in evaluators}
     for record in cases:
         for question in judging.questions(record):
@@ -57,13 +57,13 @@ def calls_needed(pipeline: Pipeline, evaluators: Sequence[Evaluator], cases: Ite
     return {criterion: len(needed) for criterion, needed in keys.items()}
 
 
-def judge_calls(pipeline: Pipeline, needed: dict[str, int]) -> int:
-    return sum(count for criterion, count in needed.items() if is_judge(pipeline.project.evaluators[criterion]))
+def judge_calls(project: Project, needed: dict[str, int]) -> int:
+    return sum(count for criterion, count in needed.items() if is_judge(project.config.evaluators[criterion]))
 
 
-def register(pipeline: Pipeline, evaluator: Evaluator) -> None:
+def register(project: Project, evaluator: Evaluator) -> None:
     """Describe a version in the store, so that its verdicts can be gated after oloproof.yaml has moved on."""
-    if pipeline.store.files(EVALUATORS, part=evaluator.version):
+    if project.store.files(EVALUATORS, part=evaluator.version):
         return
     options = to_json(evaluator.model_dump(mode="json", by_alias=True, exclude_defaults=True))
     row = {
@@ -76,11 +76,11 @@ def register(pipeline: Pipeline, evaluator: Evaluator) -> None:
         # An address may carry a password, or a key in its query.
         "options": re.sub(r'("https?://)(?:[^/@"]*@)?([^?"]*)\??[^"\\]*', r"\1\2", options),
     }
-    pipeline.store.write(EVALUATORS, [row], part=evaluator.version)
+    project.store.write(EVALUATORS, [row], part=evaluator.version)
 
 
-def hold_to_cap(pipeline: Pipeline, needed: dict[str, int]) -> None:
-    calls, cap = judge_calls(pipeline, needed), pipeline.options.max_judge_calls
+def hold_to_cap(project: Project, needed: dict[str, int]) -> None:
+    calls, cap = judge_calls(project, needed), project.options.max_judge_calls
     if cap is not None and calls > cap:
         raise RunStopped(
             f"The run needs {calls:,} judge calls, above the cap of {cap:,}, so it made none. "
@@ -88,7 +88,7 @@ def hold_to_cap(pipeline: Pipeline, needed: dict[str, int]) -> None:
         )
 
 
-def _row(question: Question, tally: Tally, price: Price | None) -> Row:
+def _row(question: Question, tally: StepSummary, price: Price | None) -> Row:
     evaluator, verdict, cost = question.evaluator, question.verdict or {}, None
     tokens = verdict.get("input_tokens"), verdict.get("output_tokens")
     if question.from_cache:

@@ -23,7 +23,7 @@ CaseField = Literal["id", "input", "expected", "output", "metadata"]
 class Verdict:
     """`details` is JSON, such as transcripts and frame times. No field holds a key or media bytes.
 
-    `rests_on` has the digest of each module that was loaded only during calls. It goes no further than the cache.
+    `dependencies` has the digest of each module that was loaded only during calls. It goes no further than the cache.
     """
 
     status: Status
@@ -34,7 +34,7 @@ class Verdict:
     served_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    rests_on: dict[str, str] = field(default_factory=dict)
+    dependencies: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

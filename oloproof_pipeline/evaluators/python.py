@@ -11,7 +11,7 @@ from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.usercode.decorators import MEDIA, READABLE
 from oloproof_pipeline.usercode.host import Host
-from oloproof_pipeline.usercode.source import module_digests, placeless
+from oloproof_pipeline.usercode.source import module_digests, path_independent
 from oloproof_pipeline.values import as_text, digest_of, shortened, to_json
 
 
@@ -23,7 +23,7 @@ class Python(Evaluator):
     unversioned: ClassVar[dict[str, Any]] = {"timeout_s": True}
 
     def named_content(self) -> dict[str, str]:
-        return {"modules": digest_of(placeless(self._modules))}
+        return {"modules": digest_of(path_independent(self._modules))}
 
     @property
     def needs_validation(self) -> bool:
@@ -35,13 +35,13 @@ class Python(Evaluator):
 
     @property
     def loaded_identity(self) -> Any:
-        return [self._host.hello()["declared"], placeless(self._host.hello()["loaded"])]
+        return [self._host.hello()["declared"], path_independent(self._host.hello()["loaded"])]
 
     @cached_property
     def served_as(self) -> str | None:
         """A version is read from the source alone. Modules that only running it finds stand where a model would."""
         loaded = {uri: digest for uri, digest in self._host.hello()["loaded"].items() if uri not in self._modules}
-        return f"modules {digest_of(placeless(loaded))[:19]}" if loaded and self.needs_validation else None
+        return f"modules {digest_of(path_independent(loaded))[:19]}" if loaded and self.needs_validation else None
 
     @property
     def fields_read(self) -> tuple[CaseField, ...]:
@@ -70,7 +70,7 @@ class Python(Evaluator):
             case other:
                 wanted = "a bool, or a bool and a reason"
                 raise NoAnswer("evaluator_error", f"{self.callable} returned {shortened(to_json(other))}, not {wanted}")
-        return Verdict("pass" if passed else "fail", reason, served_model=self.served_as, rests_on=reply["loaded"])
+        return Verdict("pass" if passed else "fail", reason, served_model=self.served_as, dependencies=reply["loaded"])
 
     def close(self) -> None:
         self._host.close()

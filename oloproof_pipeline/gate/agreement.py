@@ -4,7 +4,7 @@ from oloproof_pipeline.config.policy import BOUNDED, Policy
 from oloproof_pipeline.gate.evidence import Confusion, Counts
 from oloproof_pipeline.gate.measure import rate
 from oloproof_pipeline.gate.results import Agreement as Agreement
-from oloproof_pipeline.gate.results import Figure
+from oloproof_pipeline.gate.results import Estimate
 from oloproof_pipeline.gate.wording import lower_text, percent, points_interval_text, quantity
 from oloproof_pipeline.metrics.intervals.betting import paired_difference
 from oloproof_pipeline.metrics.intervals.roots import least_count
@@ -54,18 +54,18 @@ def labels_to_clear(confusion: Confusion, policy: Policy) -> int | None:
     return least_count(clears_with, 100_000)
 
 
-def _agreement(confusion: Confusion, policy: Policy) -> Figure:
+def _agreement(confusion: Confusion, policy: Policy) -> Estimate:
     return rate(Counts(confusion.agreed, confusion.judged - confusion.agreed, confusion.unjudged), None, policy.alpha)
 
 
-def _bias(confusion: Confusion, policy: Policy) -> Figure:
+def _bias(confusion: Confusion, policy: Policy) -> Estimate:
     """Judge minus label. A disputed case sides with whichever person widens the bound."""
     lenient, harsh, same = confusion.false_pass, confusion.false_fail, confusion.agreed
     up, down, missing = confusion.disputed_pass, confusion.disputed_fail, confusion.unjudged
     lower, _ = paired_difference(lenient, harsh + down, same + up, missing, policy.alpha)
     _, upper = paired_difference(lenient + up, harsh, same + down, missing, policy.alpha)
     undisputed = lenient + harsh + same
-    return Figure((lenient - harsh) / undisputed if undisputed else None, lower, upper, BOUNDED)
+    return Estimate((lenient - harsh) / undisputed if undisputed else None, lower, upper, BOUNDED)
 
 
 def _kappa(confusion: Confusion) -> float | None:
@@ -77,7 +77,7 @@ def _kappa(confusion: Confusion) -> float | None:
     return 2 * (passes * fails - lenient * harsh) / room if room else None
 
 
-def _shortfall(confusion: Confusion, agreement: Figure, bias: Figure, policy: Policy) -> str:
+def _shortfall(confusion: Confusion, agreement: Estimate, bias: Estimate, policy: Policy) -> str:
     more = labels_to_clear(confusion, policy)
     if not confusion.judged:
         enough = f" {quantity(more, 'label')} would be enough if the judge agreed with all." if more else ""

@@ -84,7 +84,7 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class JudgeStatus:
     """Where an evaluator version stands. One that needs no validation has a standing only once retired."""
 
     status: Literal["UNVALIDATED", "VALIDATED", "RETIRED"]
@@ -97,17 +97,17 @@ class RunEvidence:
     """One metric of one run, over all cases or over one slice (`scope`, such as `metadata.colour=red`).
 
     `groups` is set where cases share a `group_id`: one Counts per group, and one for each case without.
-    `faulted` counts the verdicts on the cases outside `sample` that someone has labelled as failing.
+    `labelled_failing` counts the verdicts on the cases outside `sample` that someone has labelled as failing.
     """
 
     metric: str
     counts: Counts
     scope: str | None = None
     groups: tuple[Counts, ...] | None = None
-    standing: Standing | None = None
+    standing: JudgeStatus | None = None
     sample: Sample | None = None
     run_cases: int | None = None  # for a slice, the cases of the whole run, from which samples are drawn
-    faulted: Counts = Counts()
+    labelled_failing: Counts = Counts()
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +118,7 @@ class PairedEvidence:
     pairs: Pairs
     scope: str | None = None
     groups: tuple[Pairs, ...] | None = None
-    standing: Standing | None = None
+    standing: JudgeStatus | None = None
 
 
 Evidence = RunEvidence | PairedEvidence

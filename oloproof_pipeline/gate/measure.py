@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy
-from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
-from oloproof_pipeline.gate.results import Basis, Figure, Metric
+from oloproof_pipeline.gate.evidence import Confusion, Counts, JudgeStatus, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.results import Basis, Estimate, Metric
 from oloproof_pipeline.metrics.intervals.betting import paired_difference
 from oloproof_pipeline.metrics.intervals.binomial import clopper_pearson
 from oloproof_pipeline.metrics.intervals.score import EXACT_UP_TO, corrected_score
@@ -58,25 +58,25 @@ def is_clustered(groups: Sequence[Counts | Pairs] | None) -> bool:
     return any(group.eligible > 1 for group in groups or ())
 
 
-def _basis(standing: Standing | None) -> Basis:
+def _basis(standing: JudgeStatus | None) -> Basis:
     # A retired check has a standing too, but it has never been held against labels.
     if standing is None or (standing.status == "RETIRED" and standing.confusion == Confusion()):
         return "measured"
     return "judge"
 
 
-def rate(counts: Counts, groups: Sequence[Counts] | None, alpha: float, copies: float = 1) -> Figure:
+def rate(counts: Counts, groups: Sequence[Counts] | None, alpha: float, copies: float = 1) -> Estimate:
     """`copies` weighs each group that many times, for planning."""
     estimate = counts.passed / counts.observed if counts.observed else None
     if groups and is_clustered(groups):
         from oloproof_pipeline.metrics.intervals.clustered import grouped_mean
 
         totals = ((group.passed, group.failed, group.eligible) for group in groups)
-        return Figure(estimate, *grouped_mean(totals, alpha, copies), CLUSTERED_RATE)
-    return Figure(estimate, *clopper_pearson(counts.passed, counts.failed, counts.missing, alpha), CLOPPER_PEARSON)
+        return Estimate(estimate, *grouped_mean(totals, alpha, copies), CLUSTERED_RATE)
+    return Estimate(estimate, *clopper_pearson(counts.passed, counts.failed, counts.missing, alpha), CLOPPER_PEARSON)
 
 
-def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, copies: float = 1) -> Figure:
+def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, copies: float = 1) -> Estimate:
     """`copies` weighs each group that many times, for planning."""
     estimate = (pairs.better - pairs.worse) / pairs.observed if pairs.observed else None
     if groups and is_clustered(groups):
@@ -84,18 +84,18 @@ def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, cop
 
         totals = ((group.better + group.same / 2, group.worse + group.same / 2, group.eligible) for group in groups)
         lower, upper = grouped_mean(totals, policy.alpha, copies)
-        return Figure(estimate, 2 * lower - 1, 2 * upper - 1, CLUSTERED_DIFFERENCE)
+        return Estimate(estimate, 2 * lower - 1, 2 * upper - 1, CLUSTERED_DIFFERENCE)
     arguments = (pairs.better, pairs.worse, pairs.same, pairs.missing, policy.alpha)
     if policy.difference_method == BOUNDED:
-        return Figure(estimate, *paired_difference(*arguments), BOUNDED)
+        return Estimate(estimate, *paired_difference(*arguments), BOUNDED)
     if pairs.eligible > EXACT_UP_TO:
-        return Figure(estimate, *corrected_score(*arguments), CORRECTED_SCORE)
+        return Estimate(estimate, *corrected_score(*arguments), CORRECTED_SCORE)
     from oloproof_pipeline.metrics.intervals.exact import exact_score
 
-    return Figure(estimate, *exact_score(*arguments), EXACT_SCORE)
+    return Estimate(estimate, *exact_score(*arguments), EXACT_SCORE)
 
 
-def labelled_rate(counts: Counts, sample: Sample, groups: Sequence[Counts] | None, alpha: float) -> Figure:
+def labelled_rate(counts: Counts, sample: Sample, groups: Sequence[Counts] | None, alpha: float) -> Estimate:
     """The rate at which people would pass the cases, from the judge's verdicts and a sample's labels."""
     labels, clustered = sample.labels, is_clustered(groups)
     if not clustered and sample.judged_pass.eligible + sample.judged_fail.eligible >= counts.observed:
@@ -114,7 +114,9 @@ def labelled_rate(counts: Counts, sample: Sample, groups: Sequence[Counts] | Non
         stratum(max(counts.missing, sample.unjudged.eligible), sample.unjudged, case_effect),
         alpha,
     )
-    return Figure(_labelled_estimate(counts, sample), *bounds, CLUSTERED_LABELLED_RATE if clustered else LABELLED_RATE)
+    return Estimate(
+        _labelled_estimate(counts, sample), *bounds, CLUSTERED_LABELLED_RATE if clustered else LABELLED_RATE
+    )
 
 
 def _design_effects(groups: Sequence[Counts], sampled: int) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from oloproof_pipeline.config.policy import EXACT_SCORE, Policy, Rule
 from oloproof_pipeline.gate.evidence import Counts, Evidence, PairedEvidence, Pairs, RunEvidence, Sample
 from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clustered, labelled_rate, own_sample, rate
-from oloproof_pipeline.gate.results import Figure, State
+from oloproof_pipeline.gate.results import Estimate, State
 from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
 from oloproof_pipeline.metrics.intervals.roots import least_count
 from oloproof_pipeline.metrics.intervals.score import corrected_score
@@ -34,7 +34,7 @@ def more_cases(rule: Rule, evidence: Evidence, policy: Policy) -> Forecast | Non
             return _forecast(rule, lambda more: _fully_labelled(counts, evidence, more, policy), MOST_CASES)
     groups = tuple(replace(group, missing=0) for group in evidence.groups or ())
 
-    def figure(more: int) -> Figure:
+    def figure(more: int) -> Estimate:
         total = counts.eligible + more
         return rate(_grown(counts, total), groups, policy.alpha, total / counts.observed)
 
@@ -45,7 +45,7 @@ def more_labels(rule: Rule, evidence: RunEvidence, sample: Sample, policy: Polic
     """The labels to add to this run's sample, counting its blank rows as the first of them."""
     counts, labelled = evidence.counts, sample.judged_pass.observed + sample.judged_fail.observed
 
-    def figure(more: int) -> Figure:
+    def figure(more: int) -> Estimate:
         among_passes = round((labelled + more) * counts.passed / max(counts.observed, 1))
         grown = Sample(
             _grown(sample.judged_pass if sample.judged_pass.observed else Counts(passed=1), among_passes),
@@ -59,7 +59,7 @@ def more_labels(rule: Rule, evidence: RunEvidence, sample: Sample, policy: Polic
     return _forecast(rule, figure, counts.observed - labelled, start=1)
 
 
-def _forecast(rule: Rule, figure: Callable[[int], Figure], limit: int, start: int = 0) -> Forecast | None:
+def _forecast(rule: Rule, figure: Callable[[int], Estimate], limit: int, start: int = 0) -> Forecast | None:
     def settles(more: int) -> bool:
         return hold_interval(rule, figure(more))[0] != UNDECIDED
 
@@ -72,13 +72,13 @@ def _grown(counts: Counts, total: int) -> Counts:
     return Counts(passed, total - passed)
 
 
-def _fully_labelled(counts: Counts, evidence: RunEvidence, more: int, policy: Policy) -> Figure:
+def _fully_labelled(counts: Counts, evidence: RunEvidence, more: int, policy: Policy) -> Estimate:
     grown = _grown(counts, counts.eligible + more)
     sample = Sample(Counts(passed=grown.passed), Counts(failed=grown.failed), Counts())
     return labelled_rate(grown, sample, evidence.groups, policy.alpha)
 
 
-def _grown_difference(evidence: PairedEvidence, more: int, policy: Policy) -> Figure:
+def _grown_difference(evidence: PairedEvidence, more: int, policy: Policy) -> Estimate:
     pairs, total = evidence.pairs, evidence.pairs.eligible + more
     copies = total / pairs.observed
     better = round(pairs.better * copies)
@@ -86,5 +86,5 @@ def _grown_difference(evidence: PairedEvidence, more: int, policy: Policy) -> Fi
     groups = tuple(replace(group, missing=0) for group in evidence.groups or ())
     if policy.difference_method == EXACT_SCORE and not is_clustered(groups):
         # A search over the exact interval would take seconds. This one is a little wider.
-        return Figure(None, *corrected_score(better, worse, total - better - worse, 0, policy.alpha), CORRECTED_SCORE)
+        return Estimate(None, *corrected_score(better, worse, total - better - worse, 0, policy.alpha), CORRECTED_SCORE)
     return difference(Pairs(better, worse, total - better - worse), groups, policy, copies)

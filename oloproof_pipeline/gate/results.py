@@ -10,7 +10,7 @@ Basis = Literal["measured", "judge", "labels"]
 
 
 @dataclass(frozen=True, slots=True)
-class Figure:
+class Estimate:
     """A rate or a difference, unrounded. `estimate` is None where nothing was observed."""
 
     estimate: float | None
@@ -25,13 +25,13 @@ class Metric:
 
     metric: str
     scope: str | None
-    figure: Figure
+    figure: Estimate
     basis: Basis
     observed: int
     failures: int  # in a comparison, the cases that got worse
     missing: int
     excluded: int
-    judge_figure: Figure | None = None
+    judge_figure: Estimate | None = None
     labelled: int = 0  # how many of the run's own labels `figure` rests on
 
 
@@ -62,8 +62,8 @@ class Outcome:
 class Agreement:
     """A judge against labels. `labelled` cases have both; `kappa` is None where only one class occurs."""
 
-    agreement: Figure
-    bias: Figure
+    agreement: Estimate
+    bias: Estimate
     kappa: float | None
     agreed: int
     labelled: int

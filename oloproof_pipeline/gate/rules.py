@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oloproof_pipeline.config.policy import Rule
 from oloproof_pipeline.gate.evidence import Counts, Sample
-from oloproof_pipeline.gate.results import Figure, Metric, State
+from oloproof_pipeline.gate.results import Estimate, Metric, State
 
 Finding = tuple[State, str]
 
@@ -30,7 +30,7 @@ def hold(rule: Rule, metric: Metric) -> Finding:
     return "PASS", "observed_failures_within_limit"
 
 
-def hold_interval(rule: Rule, figure: Figure) -> Finding:
+def hold_interval(rule: Rule, figure: Estimate) -> Finding:
     lower, upper, margin = figure.lower, figure.upper, rule.margin or 0.0
     if rule.direction == "max":
         lower, upper = -upper, -lower
@@ -52,9 +52,9 @@ def hold_interval(rule: Rule, figure: Figure) -> Finding:
     return ("PASS", reasons[0]) if passes else ("FAIL", reasons[1]) if fails else (UNDECIDED, reasons[2])
 
 
-def with_labels(metric: Metric, sample: Sample, faulted: Counts) -> Metric:
+def with_labels(metric: Metric, sample: Sample, labelled_failing: Counts) -> Metric:
     """The counts for a count rule: a label overrules the judge, and a pass whose label is blank is in doubt."""
     failures = metric.failures + sample.judged_pass.failed + sample.unjudged.failed - sample.judged_fail.passed
-    failures += faulted.passed + faulted.missing
-    missing = max(metric.missing - sample.unjudged.observed - faulted.missing, 0) + sample.judged_pass.missing
+    failures += labelled_failing.passed + labelled_failing.missing
+    missing = max(metric.missing - sample.unjudged.observed - labelled_failing.missing, 0) + sample.judged_pass.missing
     return replace(metric, observed=metric.observed + metric.missing - missing, failures=failures, missing=missing)

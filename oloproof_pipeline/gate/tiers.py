@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.agreement import clears_bars
-from oloproof_pipeline.gate.evidence import Evidence, RunEvidence, Sample, Standing
+from oloproof_pipeline.gate.evidence import Evidence, JudgeStatus, RunEvidence, Sample
 from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
@@ -51,7 +51,7 @@ def _measure(rule: Rule, evidence: Evidence, policy: Policy) -> Metric:
     if not isinstance(evidence, RunEvidence):
         return measure_pairs(evidence, policy)
     metric, sample = measure_run(evidence, policy), own_sample(evidence) or Sample()
-    return metric if rule.max_failures is None else with_labels(metric, sample, evidence.faulted)
+    return metric if rule.max_failures is None else with_labels(metric, sample, evidence.labelled_failing)
 
 
 def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tuple[State, list[str]]:
@@ -68,7 +68,7 @@ def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tu
     return state, [reason]
 
 
-def _review(rule: Rule, standing: Standing | None) -> list[str]:
+def _review(rule: Rule, standing: JudgeStatus | None) -> list[str]:
     return _applying(
         policy_requires_review=rule.requires_manual_review,
         evaluator_retired=standing is not None and standing.status == "RETIRED",
@@ -83,7 +83,7 @@ def _gaps(rule: Rule, metric: Metric) -> list[str]:
     )
 
 
-def _distrust(standing: Standing | None, policy: Policy) -> list[str]:
+def _distrust(standing: JudgeStatus | None, policy: Policy) -> list[str]:
     if standing is None or not policy.require_validated_evaluators:
         return []
     validated = standing.status == "VALIDATED"

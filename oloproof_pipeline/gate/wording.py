@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import ceil, floor
 
-from oloproof_pipeline.gate.results import Agreement, Figure, Metric
+from oloproof_pipeline.gate.results import Agreement, Estimate, Metric
 
 NO_ESTIMATE = "n/a"
 
@@ -17,19 +17,19 @@ def percent(share: float | None) -> str:
     return NO_ESTIMATE if share is None else f"{_points(share, round):.1f}%"
 
 
-def estimate_text(figure: Figure) -> str:
+def estimate_text(figure: Estimate) -> str:
     return percent(figure.estimate)
 
 
-def lower_text(figure: Figure) -> str:
+def lower_text(figure: Estimate) -> str:
     return f"{_points(figure.lower, floor):.1f}%"
 
 
-def interval_text(figure: Figure) -> str:
+def interval_text(figure: Estimate) -> str:
     return f"[{lower_text(figure)}, {_points(figure.upper, ceil):.1f}%]"
 
 
-def rate_text(figure: Figure) -> str:
+def rate_text(figure: Estimate) -> str:
     return f"{estimate_text(figure)} {interval_text(figure)}"
 
 
@@ -37,11 +37,11 @@ def points_text(share: float | None) -> str:
     return NO_ESTIMATE if share is None else f"{_points(share, round):+.1f} points"
 
 
-def points_interval_text(figure: Figure) -> str:
+def points_interval_text(figure: Estimate) -> str:
     return f"[{_points(figure.lower, floor):+.1f}, {_points(figure.upper, ceil):+.1f}]"
 
 
-def difference_text(figure: Figure) -> str:
+def difference_text(figure: Estimate) -> str:
     return f"{points_text(figure.estimate)} {points_interval_text(figure)}"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
-from oloproof_pipeline.gate.evidence import Confusion, Standing
+from oloproof_pipeline.gate.evidence import Confusion, JudgeStatus
 from oloproof_pipeline.labels.consensus import MEASUREMENT, Consensus, confusion_cells, consensus
 from oloproof_pipeline.store.records import version_in
 from oloproof_pipeline.store.runs import Run
@@ -16,7 +16,7 @@ from oloproof_pipeline.store.store import Row, Store, current_rows, file_columns
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, SAMPLES, VALIDATIONS, VERDICTS
 
 
-class Ledger:
+class LabelIndex:
     """Labels, samples and validations, each read once. Make a new one to see later writes."""
 
     def __init__(self, store: Store) -> None:
@@ -63,22 +63,22 @@ class Ledger:
                 runs.setdefault(label["run_id"], {})[label["position"]] = key
         return runs
 
-    def faulted(self, criterion: str) -> set[str]:
+    def labelled_failing(self, criterion: str) -> set[str]:
         """The contents that anyone has labelled as failing, in a random sample or not."""
         return {
             label["content_key"] for label in self.labels if label["criterion"] == criterion and not label["passed"]
         }
 
-    def standing(self, criterion: str, version: str, served_models: Collection[str] = ()) -> Standing | None:
+    def standing(self, criterion: str, version: str, served_models: Collection[str] = ()) -> JudgeStatus | None:
         """None for a check that is in use. Labels given after a validation count too."""
         validation, evaluator = self.validation(version), self.evaluator(version)
         status: Any = validation["status"] if validation else "UNVALIDATED"
         # A version that the store cannot describe is not taken for a check.
         if evaluator and not evaluator["needs_validation"]:
-            return Standing("RETIRED") if status == "RETIRED" else None
+            return JudgeStatus("RETIRED") if status == "RETIRED" else None
         confusion = Confusion(**confusion_cells(self.labelled(criterion), self.judged(criterion, version)))
         validated_models = set(validation["served_models"] or ()) if validation else set()
-        return Standing(status, confusion, bool(validated_models and set(served_models) - validated_models))
+        return JudgeStatus(status, confusion, bool(validated_models and set(served_models) - validated_models))
 
     def sampled(self, run: Run, criterion: str) -> dict[str, Row]:
         """By case id, the rows of the random samples that belong to a run and that someone has begun."""

@@ -15,7 +15,7 @@ from oloproof_pipeline.media import uris
 from oloproof_pipeline.values import nearest
 
 
-class Project:
+class ProjectConfig:
     def __init__(self, config: Path) -> None:
         if not config.is_file():
             raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")

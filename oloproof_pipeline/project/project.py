@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.config.suite import CONFIG_FILE, POLICY_FILE
 from oloproof_pipeline.errors import ConfigError, RunStopped, described
-from oloproof_pipeline.project.config import PolicyFile, Project
+from oloproof_pipeline.project.config import PolicyFile, ProjectConfig
 from oloproof_pipeline.store import catalog
 from oloproof_pipeline.store.file_index import FileIndex
 from oloproof_pipeline.store.runs import Run, Runs
@@ -40,7 +40,7 @@ class Options:
 
 
 @dataclass
-class Tally:
+class StepSummary:
     """What a stage wrote. `computed` counts the rows that were not reused, by the reason why."""
 
     rows: int = 0
@@ -74,23 +74,23 @@ class Progress:
         pass
 
 
-class Pipeline:
+class Project:
     """`place` is a project's folder or its YAML file. `attempt` is the Dagster run at work, if there is one."""
 
     def __init__(self, place: Path, options: Options | None = None, progress: Progress | None = None) -> None:
         config = place / CONFIG_FILE if place.is_dir() else place
         self.root = config.parent.resolve()
-        self.config = self.root / config.name
+        self.config_path = self.root / config.name
         self.options = options or Options()
         self.progress = progress or Progress()
         self.attempt = secrets.token_hex(16)
         self.store = Store(home_of(self.root))
         self.runs = Runs(self.store)
-        self.tallies: dict[str, Tally] = {}
+        self.tallies: dict[str, StepSummary] = {}
         self.run_id: str | None = None
         self.report: GateReport | None = None
         self.failure: BaseException | None = None
-        if not (self.config.is_file() or self.store.exists):
+        if not (self.config_path.is_file() or self.store.exists):
             raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")
 
     def __enter__(self) -> Self:
@@ -103,20 +103,20 @@ class Pipeline:
         opened = vars(self)
         if "runner" in opened:
             self.runner.close()
-        for evaluator in self.project.evaluators.values() if "project" in opened else ():
+        for evaluator in self.config.evaluators.values() if "config" in opened else ():
             evaluator.close()
         if "index" in opened:
             self.index.save()
 
-    def beside(self, config: str) -> "Pipeline":
-        """The pipeline of another YAML file in this folder, which shares the store."""
-        other = Pipeline(self.root / config, self.options, self.progress)
+    def beside(self, config: str) -> "Project":
+        """The project of another YAML file in this folder, which shares the store."""
+        other = Project(self.root / config, self.options, self.progress)
         other.index = self.index
         return other
 
     @cached_property
-    def project(self) -> Project:
-        return Project(self.config)
+    def config(self) -> ProjectConfig:
+        return ProjectConfig(self.config_path)
 
     @cached_property
     def index(self) -> FileIndex:
@@ -134,7 +134,7 @@ class Pipeline:
 
     @cached_property
     def runner(self) -> Runner:
-        block = self.project.suite.system
+        block = self.config.suite.system
         if block.http:
             from oloproof_pipeline.systems.service import ServiceRunner
 
@@ -142,7 +142,7 @@ class Pipeline:
         if block.files:
             from oloproof_pipeline.systems.files import FilesRunner
 
-            with self.project.at("system", "files"):
+            with self.config.at("system", "files"):
                 return FilesRunner(self.root, block, self.index.measure)
         from oloproof_pipeline.systems.function import FunctionRunner
 
@@ -152,8 +152,8 @@ class Pipeline:
         self.runs.settle()
         return catalog.connect(self.store)
 
-    def turn(self) -> AbstractContextManager[None]:
-        return self.runs.turn(
+    def lock(self) -> AbstractContextManager[None]:
+        return self.runs.project_lock(
             lambda: self.progress.note("Another run is at work in this project. Waiting to reuse its work.")
         )
 
@@ -175,10 +175,10 @@ class Pipeline:
                     self.runs.stop(run, stop_reason(error))
             raise
 
-    def written(self, table: Table, run_id: str) -> Tally | None:
+    def written(self, table: Table, run_id: str) -> StepSummary | None:
         """The tally of a frozen table that has been written before."""
         summary = self.store.summary(table, run_id)
-        return Tally(*summary, reused=summary[0]) if summary else None
+        return StepSummary(*summary, reused=summary[0]) if summary else None
 
 
 def stop_reason(error: BaseException) -> str:

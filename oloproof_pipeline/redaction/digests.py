@@ -22,7 +22,7 @@ _MARK = "withheld:sha256:"
 _SEAL = re.compile(_MARK + "([0-9a-f]{64})")
 
 
-class Sealer:
+class Digester:
     def __init__(self, store: Store) -> None:
         self._key = (os.environ.get(KEY_VARIABLE) or _own_key(store)).encode(errors="surrogateescape")
 

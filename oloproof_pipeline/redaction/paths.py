@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from oloproof_pipeline.media import formats, uris
-from oloproof_pipeline.redaction.digests import Sealer
+from oloproof_pipeline.redaction.digests import Digester
 from oloproof_pipeline.values import without_secrets
 
 # A shorter name with no extension, such as the `1` of /images/1, is more likely to be an ordinary word.
@@ -22,10 +22,10 @@ _PATH_LETTER = re.compile(r"[\w.~%+@:/\\-]")
 _REST_OF_PATH = re.compile(r"(?:[/\\?][^\s\"']+)?")
 
 
-class Hider:
+class PathRedactor:
     """It knows the recorded places, and takes any other word that ends as a media file's name does for one too."""
 
-    def __init__(self, root: Path, locations: Iterable[str], sealer: Sealer) -> None:
+    def __init__(self, root: Path, locations: Iterable[str], sealer: Digester) -> None:
         self._sealer = sealer
         self._known = {spelling for uri in {str(root), *locations} for spelling in _spellings(root, uri)}
         # A run may have 100,000 places, too many for one pattern. They are looked up by how they end.

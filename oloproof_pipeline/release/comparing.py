@@ -12,7 +12,7 @@ from oloproof_pipeline.gate.measure import measure_pairs
 from oloproof_pipeline.gate.results import Metric, Outcome
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.config import PolicyFile
-from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.release.evidence import Layout, RunVerdicts
 from oloproof_pipeline.release.gating import BACKFILL_HINT, STOPPED, gate_columns, save_if_new, settled, stale_notes
 from oloproof_pipeline.release.rows import metric_row, rule_row
@@ -59,19 +59,17 @@ class Comparison:
 
 
 def compare(
-    pipeline: Pipeline,
+    project: Project,
     candidate: Run,
     baseline: Run,
     policy: PolicyFile,
     *,
     common: bool = False,
     allow_stale: bool = False,
-) -> tuple[Tally, Comparison]:
+) -> tuple[StepSummary, Comparison]:
     """Compare and record. Only the candidate's files must be current: it is what would ship."""
-    changes = changes_since(pipeline, candidate.run_id) if candidate.status == "completed" else None
-    result = compare_stored(
-        pipeline.store, candidate, baseline, policy, changes, common=common, allow_stale=allow_stale
-    )
+    changes = changes_since(project, candidate.run_id) if candidate.status == "completed" else None
+    result = compare_stored(project.store, candidate, baseline, policy, changes, common=common, allow_stale=allow_stale)
     whole = gate_columns(result.policy, result.outcome, result.evidence) | {"baseline_run_id": baseline.run_id}
     rows = [
         metric_row(metric, policy.policy.confidence_level)
@@ -80,7 +78,7 @@ def compare(
         | whole
         for entry, metric in zip(result.inputs, result.metrics, strict=True)
     ]
-    return save_if_new(pipeline.store, COMPARISONS, candidate.run_id, rows, baseline.run_id), result
+    return save_if_new(project.store, COMPARISONS, candidate.run_id, rows, baseline.run_id), result
 
 
 def compare_stored(

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from oloproof_pipeline.config.policy import Rule
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.gate.evidence import Counts, RunEvidence, Sample, Standing
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.gate.evidence import Counts, JudgeStatus, RunEvidence, Sample
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.release.staleness import Changes
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run
@@ -72,9 +72,11 @@ def _scopes(key: str, metadata: str) -> set[str]:
 class RunVerdicts:
     """One run's current verdicts. With `changes`, the cases whose files are gone count as missing."""
 
-    def __init__(self, store: Store, run: Run, changes: Changes | None = None, ledger: Ledger | None = None) -> None:
+    def __init__(
+        self, store: Store, run: Run, changes: Changes | None = None, ledger: LabelIndex | None = None
+    ) -> None:
         self._store, self.run, self._changes = store, run, changes
-        self.ledger = ledger or Ledger(store)
+        self.ledger = ledger or LabelIndex(store)
         stored = versions(store, run.run_id)
         if absent := [criterion for criterion in run.criteria if criterion not in stored]:
             raise RunStopped(f"{run.run_id} has no verdicts for {absent[0]}.")
@@ -103,7 +105,7 @@ class RunVerdicts:
         models, statuses = self._store.columns(VERDICTS, self.run.run_id, ("served_model", "status"), criterion)
         return {model for model, status in zip(models, statuses, strict=True) if model and status != "missing"}
 
-    def standing(self, criterion: str) -> Standing | None:
+    def standing(self, criterion: str) -> JudgeStatus | None:
         return self.ledger.standing(criterion, self.versions[criterion], self.served_models(criterion))
 
     def evidence(self, rules: Sequence[Rule] = ()) -> list[RunEvidence]:
@@ -111,20 +113,22 @@ class RunVerdicts:
         for criterion in self.versions:
             statuses, standing = self.statuses(criterion), self.standing(criterion)
             labels = self._own_labels(criterion, statuses) if standing else {}
-            faulted = self._faulted(criterion) - labels.keys() if standing else set()
+            labelled_failing = self._labelled_failing(criterion) - labels.keys() if standing else set()
             for scope, positions in self.layout.scopes(self.run.slices, rules, criterion):
                 groups = self.layout.groups(positions)
                 by_group = tuple(counted(statuses[n] for n in group) for group in groups) if groups else None
                 counts = counted(statuses[n] for n in positions)
                 sample = _sample([(statuses[n], labels[n]) for n in positions if n in labels]) if labels else None
-                faults = counted(statuses[n] for n in positions if n in faulted) if faulted else Counts()
+                faults = (
+                    counted(statuses[n] for n in positions if n in labelled_failing) if labelled_failing else Counts()
+                )
                 found.append(RunEvidence(criterion, counts, scope, by_group, standing, sample, len(statuses), faults))
         return found
 
-    def _faulted(self, criterion: str) -> set[int]:
-        faulted = self.ledger.faulted(criterion)
-        keys = self._store.columns(OUTPUTS, self.run.run_id, ("content_key",))[0] if faulted else ()
-        return {position for position, key in enumerate(keys) if key in faulted}
+    def _labelled_failing(self, criterion: str) -> set[int]:
+        labelled_failing = self.ledger.labelled_failing(criterion)
+        keys = self._store.columns(OUTPUTS, self.run.run_id, ("content_key",))[0] if labelled_failing else ()
+        return {position for position, key in enumerate(keys) if key in labelled_failing}
 
     def _own_labels(self, criterion: str, statuses: list[str]) -> dict[int, str]:
         """The label at each sampled position, as a status: missing where it is blank or disputed."""

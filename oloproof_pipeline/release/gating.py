@@ -13,7 +13,7 @@ from oloproof_pipeline.gate.results import Metric, Outcome
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.labels.index import agreement_columns
 from oloproof_pipeline.project.config import PolicyFile
-from oloproof_pipeline.project.project import Pipeline, Tally
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.release.evidence import RunVerdicts
 from oloproof_pipeline.release.rows import metric_row, rule_row
 from oloproof_pipeline.release.staleness import Changes, Recorded, changes_since, drift
@@ -39,48 +39,48 @@ class GateReport:
     inputs: list[RunEvidence] = field(default_factory=list)
 
 
-def assess_judges(pipeline: Pipeline, run_id: str) -> Tally:
-    with pipeline.stage(run_id) as run:
-        verdicts = RunVerdicts(pipeline.store, run)
-        return _save_standings(pipeline.store, verdicts, verdicts.evidence(), pipeline.policy)
+def assess_judges(project: Project, run_id: str) -> StepSummary:
+    with project.stage(run_id) as run:
+        verdicts = RunVerdicts(project.store, run)
+        return _save_standings(project.store, verdicts, verdicts.evidence(), project.policy)
 
 
-def compute_metrics(pipeline: Pipeline, run_id: str) -> tuple[Tally, list[Metric]]:
-    with pipeline.stage(run_id) as run:
-        verdicts = RunVerdicts(pipeline.store, _with_content_digest(pipeline, run))
-        policy = pipeline.policy.policy
+def compute_metrics(project: Project, run_id: str) -> tuple[StepSummary, list[Metric]]:
+    with project.stage(run_id) as run:
+        verdicts = RunVerdicts(project.store, _with_content_digest(project, run))
+        policy = project.policy.policy
         metrics = [measure_run(entry, policy) for entry in verdicts.evidence(policy.run_rules)]
-        return _save_metrics(pipeline.store, verdicts, metrics, pipeline.policy), metrics
+        return _save_metrics(project.store, verdicts, metrics, project.policy), metrics
 
 
-def decide_gate(pipeline: Pipeline, run_id: str) -> tuple[Tally, GateReport]:
+def decide_gate(project: Project, run_id: str) -> tuple[StepSummary, GateReport]:
     """The last stage. The run completes before its decision is stored, so that no stopped run has an ALLOW."""
-    with pipeline.stage(run_id) as run:
-        whole = replace(_with_content_digest(pipeline, run), status="completed")
-        report = decide(pipeline.store, whole, pipeline.policy, changes_since(pipeline, run_id))
+    with project.stage(run_id) as run:
+        whole = replace(_with_content_digest(project, run), status="completed")
+        report = decide(project.store, whole, project.policy, changes_since(project, run_id))
         if run.status != "completed":
-            report = replace(report, run=pipeline.runs.complete(run, str(whole.content_digest)))
-    pipeline.report = report
-    return _save_decisions(pipeline.store, report, pipeline.policy), report
+            report = replace(report, run=project.runs.complete(run, str(whole.content_digest)))
+    project.report = report
+    return _save_decisions(project.store, report, project.policy), report
 
 
-def gate(pipeline: Pipeline, run: Run, *, allow_stale: bool = False) -> GateReport:
+def gate(project: Project, run: Run, *, allow_stale: bool = False) -> GateReport:
     """Decide again from the store, against today's files, labels and policy, and record it if it differs."""
     if run.status != "completed":
-        return decide(pipeline.store, run, pipeline.policy, None)
-    changes = changes_since(pipeline, run.run_id)
-    report = decide(pipeline.store, run, pipeline.policy, changes, allow_stale=allow_stale)
-    record_gate(pipeline.store, report, pipeline.policy)
-    whose = [] if run.config == pipeline.config.name else [f"This run came from {run.config}."]
-    return replace(report, notes=whose + report.notes + _drift_notes(pipeline, run))
+        return decide(project.store, run, project.policy, None)
+    changes = changes_since(project, run.run_id)
+    report = decide(project.store, run, project.policy, changes, allow_stale=allow_stale)
+    record_gate(project.store, report, project.policy)
+    whose = [] if run.config == project.config_path.name else [f"This run came from {run.config}."]
+    return replace(report, notes=whose + report.notes + _drift_notes(project, run))
 
 
-def find_run(pipeline: Pipeline, name: str) -> Run:
+def find_run(project: Project, name: str) -> Run:
     """The run to gate. Who names a YAML file and `latest` must not get the answer for another file's system."""
-    run = pipeline.runs.find(name)
-    if name == "latest" and pipeline.config.name not in (CONFIG_FILE, run.config):
+    run = project.runs.find(name)
+    if name == "latest" and project.config_path.name not in (CONFIG_FILE, run.config):
         raise ConfigError(
-            f"The latest run came from {run.config}, not {pipeline.config.name}. "
+            f"The latest run came from {run.config}, not {project.config_path.name}. "
             "Name the run by its id: `oloproof runs` lists them."
         )
     return run
@@ -114,7 +114,7 @@ def labels_digest(inputs: Sequence[RunEvidence]) -> str:
     """Changes exactly when labels or validations give a run's gate something new."""
     judged = (entry for entry in inputs if entry.standing and entry.scope is None)
     return digest_of(
-        [(e.metric, [part and asdict(part) for part in (e.standing, e.sample, e.faulted)]) for e in judged]
+        [(e.metric, [part and asdict(part) for part in (e.standing, e.sample, e.labelled_failing)]) for e in judged]
     )
 
 
@@ -141,15 +141,15 @@ def stale_notes(changes: Changes | None, *, allow_stale: bool) -> list[str]:
     return notes
 
 
-def _drift_notes(pipeline: Pipeline, run: Run) -> list[str]:
+def _drift_notes(project: Project, run: Run) -> list[str]:
     """Held against the file that the run came from, which may not be the one that the command names."""
-    own = pipeline if pipeline.config.name == run.config else pipeline.beside(run.config)
+    own = project if project.config_path.name == run.config else project.beside(run.config)
     try:
         differing = drift(own, run)
     except ConfigError as error:
         return [f"Today's configuration could not be compared with the run's: {error}"]
     finally:
-        if own is not pipeline:
+        if own is not project:
             own.close()
     verbs = {"evaluators": "differ"}
     return [
@@ -159,14 +159,16 @@ def _drift_notes(pipeline: Pipeline, run: Run) -> list[str]:
     ]
 
 
-def _with_content_digest(pipeline: Pipeline, run: Run) -> Run:
+def _with_content_digest(project: Project, run: Run) -> Run:
     if run.content_digest:
         return run
-    ids, keys = pipeline.store.columns(OUTPUTS, run.run_id, ("case_id", "content_key"))
+    ids, keys = project.store.columns(OUTPUTS, run.run_id, ("case_id", "content_key"))
     return replace(run, content_digest=digest_of(dict(zip(ids, keys, strict=True))))
 
 
-def _save_standings(store: Store, verdicts: RunVerdicts, inputs: Sequence[RunEvidence], policy: PolicyFile) -> Tally:
+def _save_standings(
+    store: Store, verdicts: RunVerdicts, inputs: Sequence[RunEvidence], policy: PolicyFile
+) -> StepSummary:
     rows = [
         {"criterion": entry.metric, "evaluator_version": verdicts.versions[entry.metric]}
         | {"status": entry.standing.status, "model_changed": entry.standing.model_changed}
@@ -177,13 +179,13 @@ def _save_standings(store: Store, verdicts: RunVerdicts, inputs: Sequence[RunEvi
     return save_if_new(store, STANDINGS, verdicts.run.run_id, rows)
 
 
-def _save_metrics(store: Store, verdicts: RunVerdicts, metrics: Sequence[Metric], policy: PolicyFile) -> Tally:
+def _save_metrics(store: Store, verdicts: RunVerdicts, metrics: Sequence[Metric], policy: PolicyFile) -> StepSummary:
     level = policy.policy.confidence_level
     rows = [metric_row(metric, level) | {"evaluator_version": verdicts.versions[metric.metric]} for metric in metrics]
     return save_if_new(store, METRICS, verdicts.run.run_id, rows)
 
 
-def _save_decisions(store: Store, report: GateReport, policy: PolicyFile) -> Tally:
+def _save_decisions(store: Store, report: GateReport, policy: PolicyFile) -> StepSummary:
     whole = gate_columns(report.policy, report.outcome, report.evidence) | {
         "labels_digest": labels_digest(report.inputs)
     }
@@ -197,10 +199,10 @@ def gate_columns(policy: str | None, outcome: Outcome, evidence: str) -> Row:
     return {"policy": policy, "release_action": action, "exit_code": outcome.exit_code, "evidence": evidence}
 
 
-def save_if_new(store: Store, table: Table, run_id: str, rows: list[Row], part: str = "rows") -> Tally:
+def save_if_new(store: Store, table: Table, run_id: str, rows: list[Row], part: str = "rows") -> StepSummary:
     """Write a small table unless its current rows say the same. History then holds changes, not repeats."""
     current = store.rows(table, run_id, part)
     same = len(current) == len(rows) and all(new.items() <= old.items() for old, new in zip(current, rows, strict=True))
     if rows and not same:
         store.write(table, [row | {"run_id": run_id} for row in rows], run_id, part)
-    return Tally(*(store.summary(table, run_id, part) if rows else None) or (0, digest_of([])))
+    return StepSummary(*(store.summary(table, run_id, part) if rows else None) or (0, digest_of([])))

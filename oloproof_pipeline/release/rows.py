@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from oloproof_pipeline.gate.results import Decision, Figure, Metric
+from oloproof_pipeline.gate.results import Decision, Estimate, Metric
 from oloproof_pipeline.store.store import Row
 
 _COUNTS = ("observed", "failures", "labelled", "missing", "excluded")
@@ -23,9 +23,11 @@ def rule_row(decision: Decision) -> Row:
 
 def metric_of(row: Row) -> Metric:
     """From a row of `metrics`, `decisions` or `comparisons`."""
-    figure = Figure(row["estimate"], row["lower"], row["upper"], row["method"])
+    figure = Estimate(row["estimate"], row["lower"], row["upper"], row["method"])
     own = (
-        Figure(row["judge_estimate"], row["judge_lower"], row["judge_upper"], "") if row["basis"] == "labels" else None
+        Estimate(row["judge_estimate"], row["judge_lower"], row["judge_upper"], "")
+        if row["basis"] == "labels"
+        else None
     )
     counts = {name: row[name] for name in _COUNTS}
     return Metric(row["metric"], row["scope"], figure, row["basis"], judge_figure=own, **counts)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import uris
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import MEDIA, OUTPUTS, VERDICTS
@@ -41,9 +41,9 @@ class Changes:
         return {file.position for file in self.gone if file.criterion in (None, criterion)}
 
 
-def digests_now(pipeline: Pipeline, files: Iterable[tuple[T, str]]) -> Iterator[tuple[T, str | None]]:
+def digests_now(project: Project, files: Iterable[tuple[T, str]]) -> Iterator[tuple[T, str | None]]:
     """Each entry with its URI's digest today, or None if it cannot be read."""
-    digest = pipeline.index.digest
+    digest = project.index.digest
 
     def measured(entry: T, uri: str) -> tuple[T, str | None]:
         return entry, digest(uri)
@@ -52,8 +52,8 @@ def digests_now(pipeline: Pipeline, files: Iterable[tuple[T, str]]) -> Iterator[
     return in_order(jobs, REMOTE_LOOKUPS_AT_ONCE)
 
 
-def recorded_files(pipeline: Pipeline, run_id: str) -> Iterator[Recorded]:
-    store = pipeline.store
+def recorded_files(project: Project, run_id: str) -> Iterator[Recorded]:
+    store = project.store
     yield from map(Recorded, *store.columns(MEDIA, run_id, ("position", "uri", "digest", "role")))
     for position, named in enumerate(store.columns(OUTPUTS, run_id, ("named_files",))[0]):
         yield from (Recorded(position, uri, digest, "input") for uri, digest in json.loads(named).items())
@@ -66,9 +66,9 @@ def recorded_files(pipeline: Pipeline, run_id: str) -> Iterator[Recorded]:
         )
 
 
-def changes_since(pipeline: Pipeline, run_id: str) -> Changes:
-    files = list(recorded_files(pipeline, run_id))
-    now = dict(digests_now(pipeline, ((uri, uri) for uri in dict.fromkeys(file.uri for file in files))))
+def changes_since(project: Project, run_id: str) -> Changes:
+    files = list(recorded_files(project, run_id))
+    now = dict(digests_now(project, ((uri, uri) for uri in dict.fromkeys(file.uri for file in files))))
     changes = Changes([], [], [])
     for file in files:
         if now[file.uri] != file.digest:
@@ -78,21 +78,21 @@ def changes_since(pipeline: Pipeline, run_id: str) -> Changes:
     return changes
 
 
-def drift(pipeline: Pipeline, run: Run) -> dict[str, list[str]]:
+def drift(project: Project, run: Run) -> dict[str, list[str]]:
     """What differs from the run's, under `dataset`, `system`, `code` and `evaluators`. Imports no project code."""
-    project, index = pipeline.project, pipeline.index
+    config, index = project.config, project.index
     code = json.loads(run.code_files)
-    for late in set(pipeline.store.columns(OUTPUTS, run.run_id, ("late_modules",))[0]):
+    for late in set(project.store.columns(OUTPUTS, run.run_id, ("late_modules",))[0]):
         code |= json.loads(late)
     try:
-        added = [uri for uri in pipeline.runner.code_paths() if uri not in code]
+        added = [uri for uri in project.runner.code_paths() if uri not in code]
     except ConfigError:
         added = []
-    judged = versions(pipeline.store, run.run_id)
+    judged = versions(project.store, run.run_id)
     differing = {
-        "dataset": [project.dataset_uri] if index.digest(project.dataset_uri) != run.dataset_digest else [],
-        "system": [pipeline.config.name] if pipeline.runner.digest != run.system_digest else [],
+        "dataset": [config.dataset_uri] if index.digest(config.dataset_uri) != run.dataset_digest else [],
+        "system": [project.config_path.name] if project.runner.digest != run.system_digest else [],
         "code": [uri for uri, digest in code.items() if index.digest(uri) != digest] + added,
-        "evaluators": [name for name, evaluator in project.evaluators.items() if judged.get(name) != evaluator.version],
+        "evaluators": [name for name, evaluator in config.evaluators.items() if judged.get(name) != evaluator.version],
     }
     return {what: names for what, names in differing.items() if names}

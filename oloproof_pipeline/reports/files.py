@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
-from oloproof_pipeline.project.project import Pipeline, stop_reason
+from oloproof_pipeline.project.project import Project, stop_reason
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports import junit, markdown, words
 from oloproof_pipeline.values import without_secrets
@@ -48,10 +48,10 @@ class ReportFiles:
         if error:
             self._fail(stop_reason(error))
 
-    def write(self, pipeline: Pipeline, result: words.Result) -> None:
+    def write(self, project: Project, result: words.Result) -> None:
         renderers: dict[str, Callable[[], str]] = {
-            "html": lambda: self._page(pipeline, result),
-            "summary": lambda: markdown.render(pipeline.store, result),
+            "html": lambda: self._page(project, result),
+            "summary": lambda: markdown.render(project.store, result),
             "junit": lambda: junit.render(result),
         }
         # JUnit goes last: it is green only if nothing else can still fail.
@@ -60,11 +60,11 @@ class ReportFiles:
                 _put(kind, self.paths[kind], render(), RunStopped)
                 self._written.add(kind)
 
-    def _page(self, pipeline: Pipeline, result: words.Result) -> str:
+    def _page(self, project: Project, result: words.Result) -> str:
         from oloproof_pipeline.reports import page
 
         assert isinstance(result, GateReport)
-        return page.render(pipeline, result, include_content=self.include_content)
+        return page.render(project, result, include_content=self.include_content)
 
     def _fail(self, message: str) -> None:
         for kind in self.paths.keys() - self._written:

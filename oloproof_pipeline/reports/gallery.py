@@ -11,7 +11,7 @@ from oloproof_pipeline.errors import DamagedMedia, MediaChanged, NoAnswer
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.release.staleness import changes_since
 from oloproof_pipeline.store.records import Record, records_at
@@ -62,22 +62,22 @@ class Gallery:
     others: list[Card]
 
 
-def of(pipeline: Pipeline, report: GateReport, *, include_content: bool) -> Gallery:
-    store, run = pipeline.store, report.run
+def of(project: Project, report: GateReport, *, include_content: bool) -> Gallery:
+    store, run = project.store, report.run
     criteria = [metric.metric for metric in report.metrics if metric.scope is None]
-    gravity, troubles = [0] * run.cases, {}
+    gravity, missing_causes = [0] * run.cases, {}
     if report.evidence == "stale":
-        changes = changes_since(pipeline, run.run_id)
+        changes = changes_since(project, run.run_id)
         for files, trouble in ((changes.changed, _CHANGED), (changes.gone, _GONE)):
             for file in files:
-                gravity[file.position], troubles[file.uri, file.digest] = 1, trouble
+                gravity[file.position], missing_causes[file.uri, file.digest] = 1, trouble
     for criterion in criteria:
         for position, status in enumerate(store.columns(VERDICTS, run.run_id, ("status",), criterion)[0]):
             gravity[position] += _GRAVITY.get(status, 0)
     shown = heapq.nlargest(MAX_CASES, range(run.cases), key=gravity.__getitem__)
     records = records_at(store, run.run_id, shown)
     verdicts = [store.at(VERDICTS, run.run_id, shown, criterion) for criterion in criteria]
-    card = _Cards(pipeline, troubles, include_content).card
+    card = _Cards(project, missing_causes, include_content).card
     cards = list(in_order((Job(partial(card, records[n], [rows[n] for rows in verdicts])) for n in shown), CORES))
     doubted = run.cases - gravity.count(0)
     return Gallery(cards[:doubted], doubted, cards[doubted:])
@@ -85,8 +85,8 @@ def of(pipeline: Pipeline, report: GateReport, *, include_content: bool) -> Gall
 
 @dataclass(frozen=True)
 class _Cards:
-    pipeline: Pipeline
-    troubles: dict[tuple[str, str | None], str]
+    project: Project
+    missing_causes: dict[tuple[str, str | None], str]
     include_content: bool
 
     def card(self, record: Record, verdicts: list[Row]) -> Card:
@@ -116,10 +116,10 @@ class _Cards:
     def _references(self, record: Record, verdicts: list[Row]) -> Iterator[tuple[str, MediaItem]]:
         known = {item.digest for item in record.media}
         for uri, digest in dict.fromkeys((row["reference_uri"], row["reference_digest"]) for row in verdicts):
-            if digest and (digest not in known or (uri, digest) in self.troubles):
+            if digest and (digest not in known or (uri, digest) in self.missing_causes):
                 # A reference's size is not recorded. If today's is wrong, so is the digest, and the read refuses.
                 try:
-                    size = self.pipeline.index.measure(uri)[1]
+                    size = self.project.index.measure(uri)[1]
                 except NoAnswer:
                     size = 0
                 name = uris.file_name(uri)
@@ -129,11 +129,11 @@ class _Cards:
 
     def _file(self, role: str, item: MediaItem) -> File:
         facts = "" if role == "reference" else f"{shortened(item.mime_type, 40)} · {_size(item.size_bytes)}"
-        file = File(role, facts, item.digest, trouble=self.troubles.get((item.uri, item.digest)))
+        file = File(role, facts, item.digest, trouble=self.missing_causes.get((item.uri, item.digest)))
         if self.include_content:
             file.name = item.name and shortened(item.name, 80)
             if not file.trouble:
-                _add_preview(file, MediaFile(item, self.pipeline.root))
+                _add_preview(file, MediaFile(item, self.project.root))
         return file
 
 

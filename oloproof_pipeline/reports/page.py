@@ -8,19 +8,19 @@ import jinja2
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.agreement import assess
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports import gallery, words
 from oloproof_pipeline.values import storable
 
 
-def render(pipeline: Pipeline, report: GateReport, *, include_content: bool = False) -> str:
+def render(project: Project, report: GateReport, *, include_content: bool = False) -> str:
     return _page(
         title=f"{words.headline(report)} · {report.run.project}",
         report=report,
-        judges=_judges(report, pipeline.policy.policy),
-        confidence_level=pipeline.policy.policy.confidence_level,
-        gallery=gallery.of(pipeline, report, include_content=include_content) if report.metrics else None,
+        judges=_judges(report, project.policy.policy),
+        confidence_level=project.policy.policy.confidence_level,
+        gallery=gallery.of(project, report, include_content=include_content) if report.metrics else None,
         include_content=include_content,
     )
 

@@ -112,7 +112,7 @@ class Runs:
         return self._end(replace(run, status="stopped", stop_reason=storable(reason)))
 
     @contextmanager
-    def turn(self, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    def project_lock(self, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
         """The project's one turn at paid work. The system frees it when its holder dies."""
         from filelock import Timeout
 

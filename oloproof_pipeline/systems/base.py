@@ -26,12 +26,12 @@ _SECRET_IN_URL = re.compile(r"(?<=://)[^/?@]*@|(?<=[?&])(api[_-]?key|access[_-]?
 
 @dataclass(frozen=True, slots=True)
 class Execution:
-    """One call. `media` holds media/v1 dicts; `rests_on` has the digests of other files that the answer depends on."""
+    """One call. `media` holds media/v1 dicts; `dependencies` has the digests of the other files that it read."""
 
     output: Any = None
     media: list[dict[str, Any]] = field(default_factory=list)
     usage: dict[str, float] = field(default_factory=dict)
-    rests_on: dict[str, str] = field(default_factory=dict)
+    dependencies: dict[str, str] = field(default_factory=dict)
     latency_s: float | None = None
     code: str | None = None
     error: str | None = None

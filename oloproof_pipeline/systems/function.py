@@ -43,7 +43,7 @@ class FunctionRunner(Runner):
             output=reply.get("result"),
             media=reply.get("media", []),
             usage=reply.get("usage", {}),
-            rests_on=reply.get("loaded", {}),
+            dependencies=reply.get("loaded", {}),
             latency_s=reply.get("latency_s"),
             code=_CODES.get(reply.get("code", ""), reply.get("code")),
             error=reply.get("error"),

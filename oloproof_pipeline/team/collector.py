@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from oloproof_pipeline.redaction.digests import Sealer
+from oloproof_pipeline.redaction.digests import Digester
 from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.team import tickets
@@ -26,7 +26,7 @@ _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 def collector_app(root: Path, store: Store, workspace: str, key: str, log: Callable[[str], None]) -> ASGIApp:
     """`workspace` is the one origin that it answers, and `key` checks that workspace's tickets."""
-    sealer = Sealer(store)
+    sealer = Digester(store)
 
     def admitted(request: Request, what: str) -> tuple[tickets.Ticket, CaseView]:
         if request.headers.get("origin") != workspace:

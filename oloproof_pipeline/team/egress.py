@@ -7,9 +7,9 @@ from typing import Any
 
 from oloproof_pipeline.config.egress import Category
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.project.project import Pipeline
-from oloproof_pipeline.redaction.digests import Sealer
-from oloproof_pipeline.redaction.paths import Hider
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.redaction.digests import Digester
+from oloproof_pipeline.redaction.paths import PathRedactor
 from oloproof_pipeline.release.staleness import recorded_files
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run
@@ -35,28 +35,28 @@ _OTHER_JSON = ("options", "code_files", "late_modules")
 _ADDRESS = re.compile(r"(?:https?|s3)://[^\s\"']+")
 
 
-def withheld_by(pipeline: Pipeline, run: Run) -> list[Category]:
+def withheld_by(project: Project, run: Run) -> list[Category]:
     """What the named configuration withholds, and what the one that the run came from does."""
-    withheld = set(pipeline.project.suite.egress.withhold)
-    if run.config != pipeline.config.name and (pipeline.root / run.config).is_file():
-        with pipeline.beside(run.config) as own:
-            withheld.update(own.project.suite.egress.withhold)
+    withheld = set(project.config.suite.egress.withhold)
+    if run.config != project.config_path.name and (project.root / run.config).is_file():
+        with project.beside(run.config) as own:
+            withheld.update(own.config.suite.egress.withhold)
     return sorted(withheld)
 
 
-def bundle_of(pipeline: Pipeline, run: Run) -> dict[str, Any]:
+def bundle_of(project: Project, run: Run) -> dict[str, Any]:
     """A run's current rows, and the project's rows that its judges rest on, as JSON."""
     if run.status != "completed":
         raise ConfigError(f"{run.run_id} is {run.status}; only a completed run can be pushed.")
-    store, withheld = pipeline.store, withheld_by(pipeline, run)
+    store, withheld = project.store, withheld_by(project, run)
     shared = _project_rows(store, run)
     named = {run.run_id} | {row["run_id"] for table in (SAMPLES, LABELS) for row in shared[table]}
-    uris = {run.dataset} | {file.uri for run_id in named for file in recorded_files(pipeline, run_id)}
-    veil = _Veil(pipeline, run, withheld, uris)
+    uris = {run.dataset} | {file.uri for run_id in named for file in recorded_files(project, run_id)}
+    veil = _Veil(project, run, withheld, uris)
     tables = {table: store.scan(table, run.run_id) for table in RUN_TABLES} | {t: iter(r) for t, r in shared.items()}
     gated_by = stored_gate(store, run).result.policy
     policy = (
-        pipeline.read_policy(gated_by) if gated_by and (pipeline.root / gated_by).is_file() else pipeline.policy
+        project.read_policy(gated_by) if gated_by and (project.root / gated_by).is_file() else project.policy
     ).policy
     return {
         "format": FORMAT,
@@ -68,7 +68,7 @@ def bundle_of(pipeline: Pipeline, run: Run) -> dict[str, Any]:
     }
 
 
-def envelopes(sealer: Sealer, view: CaseView, *, blind: bool) -> list[str]:
+def envelopes(sealer: Digester, view: CaseView, *, blind: bool) -> list[str]:
     """Each value of a case that `content` withholds. A blind reviewer gets nothing that an evaluator said."""
     record = view.record
     values = [record.case.input, record.case.expected, record.output, record.error]
@@ -90,10 +90,10 @@ def _project_rows(store: Store, run: Run) -> dict[Table, list[Row]]:
 
 
 class _Veil:
-    def __init__(self, pipeline: Pipeline, run: Run, withheld: Collection[Category], uris: set[str]) -> None:
-        self._sealer, self._slices = Sealer(pipeline.store), run.slices
+    def __init__(self, project: Project, run: Run, withheld: Collection[Category], uris: set[str]) -> None:
+        self._sealer, self._slices = Digester(project.store), run.slices
         self._content = "content" in withheld
-        self._hider = Hider(pipeline.root, uris, self._sealer) if "artifacts" in withheld else None
+        self._hider = PathRedactor(project.root, uris, self._sealer) if "artifacts" in withheld else None
         self._signed = {bare for uri in uris if (bare := without_secrets(uri)) != uri}
 
     def row(self, row: Row) -> Row:

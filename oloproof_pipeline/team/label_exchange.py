@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from oloproof_pipeline.redaction.digests import Sealer
+from oloproof_pipeline.redaction.digests import Digester
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Row, Store
@@ -52,7 +52,7 @@ def bring_home(store: Store, samples: Sequence[Row], labels: Sequence[Row]) -> P
 
 class _Home:
     def __init__(self, store: Store) -> None:
-        self._store, self._sealer = store, Sealer(store)
+        self._store, self._sealer = store, Digester(store)
         self._run_ids = set(Runs(store).ids())
         self._read: dict[str, tuple[str | None, dict[str, str], list[list[str]]]] = {}
 

@@ -21,7 +21,7 @@ def is_own(file: str) -> bool:
     return os.path.isabs(file) and not installed and not file.startswith(_NOT_THE_USERS)
 
 
-def placeless(digests: Mapping[str, str]) -> list[tuple[str, str]]:
+def path_independent(digests: Mapping[str, str]) -> list[tuple[str, str]]:
     """For a key. A file outside the project counts by its name, so that a move or a new environment costs nothing."""
     return sorted((uris.file_name(uri) if "://" in uri else uri, digest) for uri, digest in digests.items())
 

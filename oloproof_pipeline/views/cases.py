@@ -37,7 +37,7 @@ class CaseFile:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Attachment:
     """What a judge was given of one file. `file` is None if the record does not say which."""
 
     file: CaseFile | None
@@ -77,7 +77,7 @@ class CaseView:
     def details(self, criterion: str) -> dict[str, Any]:
         return dict(json.loads(self.verdicts[criterion]["details"] or "{}"))
 
-    def exhibits(self, criterion: str) -> Iterator[Exhibit]:
+    def exhibits(self, criterion: str) -> Iterator[Attachment]:
         """Entries stand in recorded order, and name their file by role and name."""
         unmatched = self._own_files()
         for entry in self.details(criterion).get("media", ()):
@@ -86,7 +86,7 @@ class CaseView:
             fitting = (f for f in unmatched if (f.role, f.name) == (entry["role"], entry.get("name")))
             if file := next((file for file in fitting if file.kind in kinds), None):
                 unmatched.remove(file)
-            yield Exhibit(file, times, heard, entry.get("conversion"))
+            yield Attachment(file, times, heard, entry.get("conversion"))
 
     def _own_files(self) -> list[CaseFile]:
         media = self.record.media

@@ -10,7 +10,7 @@ from oloproof_pipeline.store.tables import OUTPUTS, VERDICTS
 from oloproof_pipeline.values import shortened
 
 
-def troubles(store: Store, report: GateReport) -> Iterator[str]:
+def missing_causes(store: Store, report: GateReport) -> Iterator[str]:
     """One sentence for each kind of failure, with its first message."""
     run_id = report.run.run_id
     codes, errors = store.columns(OUTPUTS, run_id, ("error_code", "error"))

@@ -11,7 +11,7 @@ from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion
 from oloproof_pipeline.gate.results import Agreement, Outcome
 from oloproof_pipeline.labels.consensus import Consensus
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.release.comparing import Comparison, Pair, compare_stored
 from oloproof_pipeline.release.evidence import Layout
@@ -102,7 +102,7 @@ def _layout(store: Store, run_id: str, revisions: tuple[str, ...]) -> Layout:
     return Layout(store.columns(CASES, run_id, ("metadata",))[0], ())
 
 
-def judge_record(ledger: Ledger, evaluator: Row, policy: Policy) -> JudgeRecord:
+def judge_record(ledger: LabelIndex, evaluator: Row, policy: Policy) -> JudgeRecord:
     """From the verdicts on record: it asks the judge nothing."""
     criterion, version = evaluator["criterion"], evaluator["evaluator_version"]
     standing, judged = ledger.standing(criterion, version), ledger.judged(criterion, version)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oloproof_pipeline.gate.results import Decision, Figure
+from oloproof_pipeline.gate.results import Decision, Estimate
 
 _STEPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5)
 
@@ -22,7 +22,7 @@ class Interval:
 
 
 def interval(
-    figure: Figure, floor: float | None = None, ceiling: float | None = None, *, difference: bool = False
+    figure: Estimate, floor: float | None = None, ceiling: float | None = None, *, difference: bool = False
 ) -> Interval:
     """On an axis that spans the interval and its thresholds, so that a narrow one can still be read."""
     marks = [
@@ -45,15 +45,15 @@ def rule(decision: Decision, *, difference: bool = False) -> Interval:
     most = max(failures + missing, decision.max_failures) + 1
     step = next(step for power in range(20) for base in (1, 2, 5) if 4 * (step := base * 10**power) >= most)
     ticks = [(float(n * step), f"{n * step:,}") for n in range(max(math.ceil(most / step), 4) + 1)]
-    return _placed(Figure(failures, failures, failures + missing, ""), None, decision.max_failures, ticks)
+    return _placed(Estimate(failures, failures, failures + missing, ""), None, decision.max_failures, ticks)
 
 
-def whole_scale(figure: Figure, *, difference: bool = False) -> Interval:
+def whole_scale(figure: Estimate, *, difference: bool = False) -> Interval:
     """On one axis for all rows of a table."""
     return _placed(figure, None, None, [(value, "") for value in ((-1, 0, 1) if difference else (0, 0.5, 1))])
 
 
-def _placed(figure: Figure, floor: float | None, ceiling: float | None, ticks: list[tuple[float, str]]) -> Interval:
+def _placed(figure: Estimate, floor: float | None, ceiling: float | None, ticks: list[tuple[float, str]]) -> Interval:
     start, end = ticks[0][0], ticks[-1][0]
 
     def at(value: float) -> float:
@@ -70,7 +70,7 @@ class Point:
     """Heights are from the top. `joined` is unset where the evaluator version differs from the run before."""
 
     run_id: str
-    figure: Figure
+    figure: Estimate
     x: float
     y: float | None
     top: float
@@ -84,7 +84,7 @@ class Trend:
     floor_text: str
 
 
-def trend(runs: Sequence[tuple[str, str | None, Figure]]) -> Trend:
+def trend(runs: Sequence[tuple[str, str | None, Estimate]]) -> Trend:
     """From each run's id, evaluator version and figure, oldest first."""
     floor = max(start for start in (0, 0.5, 0.8, 0.9, 0.98) if start <= min(figure.lower for *_, figure in runs))
 

@@ -3,7 +3,7 @@
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS
 from oloproof_pipeline.views.cases import CaseView, case_views
@@ -45,7 +45,7 @@ def _judges(visit: Visit[S]) -> list[Row]:
 
 
 def _records(visit: Visit[Site], evaluators: list[Row]) -> list[JudgeRecord]:
-    ledger, policy = Ledger(visit.store), visit.site.policy()
+    ledger, policy = LabelIndex(visit.store), visit.site.policy()
     return [judge_record(ledger, evaluator, policy) for evaluator in evaluators]
 
 

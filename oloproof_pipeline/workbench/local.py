@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from oloproof_pipeline.annotation import validation
 from oloproof_pipeline.annotation.review_queue import reviewer_name
 from oloproof_pipeline.errors import ConfigError, OloproofError
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release import gating
 from oloproof_pipeline.release.rows import metric_row, rule_row
 from oloproof_pipeline.release.staleness import changes_since
@@ -55,8 +55,8 @@ def check_gate(visit: Visit[ProjectSite]) -> Response:
     run = visit.run()
     stored = stored_gate(visit.store, run).result
     try:
-        with _pipeline_of(visit, run) as pipeline:
-            now = gating.decide(visit.store, run, pipeline.policy, changes_since(pipeline, run.run_id))
+        with _pipeline_of(visit, run) as project:
+            now = gating.decide(visit.store, run, project.policy, changes_since(project, run.run_id))
     except OloproofError as error:
         return JSONResponse({"holds": False, "text": f"It cannot be checked now: {error}"})
     if holds := _gist(now) == _gist(stored):
@@ -70,12 +70,12 @@ def check_gate(visit: Visit[ProjectSite]) -> Response:
 
 def decide_again(visit: Visit[ProjectSite]) -> Response:
     run = visit.run()
-    with _pipeline_of(visit, run) as pipeline:
-        if pipeline.policy.name is None:
+    with _pipeline_of(visit, run) as project:
+        if project.policy.name is None:
             raise ConfigError(
                 "There is no release.yaml to gate on. Write one, or run `oloproof gate RUN --policy FILE`."
             )
-        gating.gate(pipeline, run)
+        gating.gate(project, run)
     return redirect(f"/runs/{run.run_id}", notice="decided")
 
 
@@ -83,17 +83,17 @@ def validate(visit: Visit[ProjectSite]) -> Response:
     """From the end of a review, it then decides the reviewed run again."""
     version, by = named_judge(visit)["evaluator_version"], reviewer_name(visit.values.get("by", ""))
     run = visit.run() if visit.values.get("run") else None
-    with _pipeline_of(visit, run) if run else visit.site.pipeline() as pipeline:
-        validation.validate(pipeline, validation.find_version(pipeline, version), by)
-        if run is None or pipeline.policy.name is None:
+    with _pipeline_of(visit, run) if run else visit.site.project() as project:
+        validation.validate(project, validation.find_version(project, version), by)
+        if run is None or project.policy.name is None:
             return redirect(f"/judges/{version[7:19]}", notice="validated")
-        gating.gate(pipeline, run)
+        gating.gate(project, run)
     return redirect(f"/runs/{run.run_id}", notice="validated-and-decided")
 
 
-def _pipeline_of(visit: Visit[ProjectSite], run: Run) -> Pipeline:
+def _pipeline_of(visit: Visit[ProjectSite], run: Run) -> Project:
     """With the policy file that last gated the run, which need not be release.yaml."""
-    return visit.site.pipeline(stored_gate(visit.store, run).result.policy)
+    return visit.site.project(stored_gate(visit.store, run).result.policy)
 
 
 def _gist(report: gating.GateReport) -> object:

@@ -6,7 +6,7 @@ from starlette.responses import Response
 from oloproof_pipeline.annotation import review_queue
 from oloproof_pipeline.annotation.samples import draw_sample
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.views.cases import criteria_of
@@ -20,7 +20,7 @@ _VERDICTS = {"pass": True, "fail": False, "undo": None}
 
 
 def review_list(visit: Visit[Site]) -> Response:
-    ledger, ids = Ledger(visit.store), visit.runs.ids()
+    ledger, ids = LabelIndex(visit.store), visit.runs.ids()
     named = [visit.run().run_id] if visit.values.get("run") else []
     recent = map(visit.runs.get, dict.fromkeys([*named, *ids[:RUNS_OFFERED]]))
     runs = [run for run in recent if run.status == "completed"]
@@ -53,7 +53,7 @@ def queue_page(visit: Visit[Site]) -> Response:
         return visit.render("reviewer.html", drawn=drawn)
     queue, ledger, criterion = (
         review_queue.Queue(visit.store, drawn, _reviewer(visit)),
-        Ledger(visit.store),
+        LabelIndex(visit.store),
         drawn[0]["criterion"],
     )
     evaluator = ledger.evaluator(criteria_of(visit.store, run).get(criterion, ""))

@@ -4,8 +4,8 @@ from bisect import bisect_left
 
 from starlette.responses import Response
 
-from oloproof_pipeline.gate.results import Figure
-from oloproof_pipeline.labels.index import Ledger
+from oloproof_pipeline.gate.results import Estimate
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.release.rows import metric_of
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import METRICS
@@ -22,9 +22,9 @@ MAX_CHECKED_CASES = 5_000
 
 def run_list(visit: Visit[Site]) -> Response:
     page = visit.paged(visit.runs.ids(), RUNS_A_PAGE)
-    gates = [runs.stored_gate(visit.store, visit.runs.get(run_id)) for run_id in page.items]
+    gates = [run_views.stored_gate(visit.store, visit.runs.get(run_id)) for run_id in page.items]
     completed = [gate.result.run for gate in gates if gate.result.run.status == "completed"]
-    series: dict[str, list[tuple[str, str | None, Figure]]] = {}
+    series: dict[str, list[tuple[str, str | None, Estimate]]] = {}
     for run in completed:
         for row in visit.store.rows(METRICS, run.run_id):
             if row["scope"] is None:
@@ -35,7 +35,7 @@ def run_list(visit: Visit[Site]) -> Response:
 
 
 def run_page(visit: Visit[Site]) -> Response:
-    run, ledger = visit.run(), Ledger(visit.store)
+    run, ledger = visit.run(), LabelIndex(visit.store)
     gate, versions = run_views.stored_gate(visit.store, run), criteria_of(visit.store, run)
     page = visit.paged(run_views.select_cases(visit.store, run, *_filters(visit, list(versions))), CASES_A_PAGE)
     judges = {name: row for name, v in versions.items() if (row := ledger.evaluator(v)) and row["needs_validation"]}
@@ -46,7 +46,7 @@ def run_page(visit: Visit[Site]) -> Response:
         criteria=list(versions),
         judges=judges,
         scopes=list(dict.fromkeys(metric.scope for metric in gate.result.metrics if metric.scope)),
-        statuses=runs.STATUSES,
+        statuses=run_views.STATUSES,
         page=page,
         views=list(case_views(visit.store, run, page.items).values()),
         filters=_filter_query(visit),
@@ -65,7 +65,7 @@ def case_page(visit: Visit[Site]) -> Response:
         "case.html",
         run=run,
         view=view,
-        labels=[label for label in Ledger(visit.store).labels if label["content_key"] == view.record.content_key],
+        labels=[label for label in LabelIndex(visit.store).labels if label["content_key"] == view.record.content_key],
         previous=chosen[index - 1] if index else None,
         following=chosen[following] if following < len(chosen) else None,
         filters=_filter_query(visit),

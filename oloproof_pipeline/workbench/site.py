@@ -9,7 +9,7 @@ from typing import Any
 from starlette.requests import Request
 
 from oloproof_pipeline.config.policy import Policy
-from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.browsing import BrowsedStore
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.views.cases import CaseFile, CaseView
@@ -60,15 +60,15 @@ class ProjectSite(Site):
     local = True
 
     def __init__(self, config: Path) -> None:
-        pipeline = Pipeline(config)
-        self.config, self.root, self.store = pipeline.config, pipeline.root, BrowsedStore(pipeline.store.home)
+        project = Project(config)
+        self.config, self.root, self.store = project.config_path, project.root, BrowsedStore(project.store.home)
 
-    def pipeline(self, policy: str | None = None) -> Pipeline:
+    def project(self, policy: str | None = None) -> Project:
         """A new one each time, so that edits to the project's files count without a restart."""
-        return Pipeline(self.config, Options(policy))
+        return Project(self.config, Options(policy))
 
     def policy(self) -> Policy:
-        return self.pipeline().policy.policy
+        return self.project().policy.policy
 
     def look(self, file: CaseFile) -> files.Look | files.NotShown:
         try:

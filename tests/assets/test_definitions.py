@@ -74,12 +74,12 @@ def test_a_look_that_outlasts_its_tick_is_collected_by_a_later_one(project, monk
         looks.append(cursor)
         return ended.wait()
 
-    looking = sensors.Looking(Names("catalogue", project.root / "oloproof.yaml"), look)
+    scan = sensors.BackgroundScan(Names("catalogue", project.root / "oloproof.yaml"), look)
     with monkeypatch.context() as patched:
         patched.setattr(sensors, "PATIENCE_S", 0.01)
-        assert [looking.result("here") for _ in range(2)] == [dg.SkipReason("Still looking.")] * 2
+        assert [scan.result("here") for _ in range(2)] == [dg.SkipReason("Still looking.")] * 2
     ended.set()
-    assert (looking.result("here"), looks) == (True, ["here"])
+    assert (scan.result("here"), looks) == (True, ["here"])
 
 
 def test_rules_whose_ids_look_alike_get_checks_of_their_own():

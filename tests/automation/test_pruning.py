@@ -13,7 +13,7 @@ import pytest
 from oloproof_pipeline.automation import pruning
 from oloproof_pipeline.automation.regression import last_allowed
 from oloproof_pipeline.deploy import launch
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.runs import new_run_id
 from oloproof_pipeline.store.tables import PROJECT_TABLES, RUN_TABLES
 from tests.support.model_server import ModelServer
@@ -124,7 +124,7 @@ def test_a_terminal_is_asked(project, answer, left):
 
 
 def test_a_run_goes_only_if_it_is_beyond_every_limit(project):
-    with Pipeline(project.root) as pipeline:
+    with Project(project.root) as pipeline:
         for run in map(pipeline.runs.get, project.runs[:2]):
             pipeline.runs.complete(replace(run, started_at=run.started_at - timedelta(days=10)), run.content_digest)
 
@@ -184,7 +184,7 @@ def test_a_regression_does_not_become_the_schedules_baseline(project):
     sensed = [project.evaluate(trigger="sensor").run_id for _ in range(2)]
 
     def baseline():
-        with Pipeline(project.root) as pipeline:
+        with Project(project.root) as pipeline:
             return last_allowed(pipeline, replace(pipeline.runs.find("latest"), run_id=new_run_id())).run_id
 
     assert baseline() == project.runs[1]
@@ -203,7 +203,7 @@ def test_what_a_stopped_run_paid_for_stays(project):
 
 
 def test_what_comes_into_use_while_the_user_is_asked_stays(project):
-    with Pipeline(project.root) as pipeline:
+    with Project(project.root) as pipeline:
         shown = pruning.plan_pruning(pipeline, 1, None)
         project.label("caption_ok", run=project.runs[1])
         project.draw("c0", 10)
@@ -241,7 +241,7 @@ def test_only_the_stores_own_old_partial_files_go(project):
 def test_dagster_forgets_a_dropped_run(project):
     _, kept = (project.cli("run", "--json").json["run_id"] for _ in range(2))
     assert len(project.cli(*PRUNE).json["runs"]) == 4
-    with Pipeline(project.root) as pipeline, launch.open_instance(pipeline) as instance:
+    with Project(project.root) as pipeline, launch.open_instance(pipeline) as instance:
         assert [run.tags["dagster/partition"] for run in instance.get_runs()] == [kept]
         assert instance.get_dynamic_partitions("catalogue_runs") == [kept]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from oloproof_pipeline.automation import label_sensor
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from tests.support.deployed import Thumbnails
 
 
@@ -16,7 +16,7 @@ def ticks(project, count, cursor=None):
     """The runs that each tick names, and the last cursor."""
     named = []
     for _ in range(count):
-        with Pipeline(project.root) as pipeline:
+        with Project(project.root) as pipeline:
             cursor, _, _, run_ids = label_sensor.watch_labels(pipeline, cursor)
         named.append(run_ids)
     return named, cursor

@@ -7,7 +7,7 @@ import pytest
 from oloproof import ConfigError, build_definitions
 from oloproof_pipeline.automation import alerts, regression
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from tests.support.deployed import Service
 from tests.support.deployment import Loopback
 from tests.support.projects import Catalogue
@@ -23,10 +23,10 @@ def project(tmp_path):
 
 def night(project):
     """A scheduled run's id, its comparison, and what the webhook would be told."""
-    with Pipeline(project.root) as pipeline:
+    with Project(project.root) as pipeline:
         options = regression.scheduled_options(pipeline)
     run_id = project.evaluate(**asdict(options)).run_id
-    with Pipeline(project.root) as pipeline:
+    with Project(project.root) as pipeline:
         found = regression.compare_with_baseline(pipeline, run_id)
         return run_id, found, alerts.blocked_text(pipeline.store, pipeline.runs.get(run_id), found.comparison)
 
@@ -58,21 +58,21 @@ def test_a_named_baseline_and_a_policy_with_rules_for_the_run(project):
     assert text.splitlines()[1].startswith("all-right: FAIL")
     project.set_up(baseline="nosuch")
     with pytest.raises(ConfigError, match=r"oloproof.yaml:\d+: schedule.baseline: There is no run nosuch"):
-        regression.check_schedule(Pipeline(project.root))
+        regression.check_schedule(Project(project.root))
 
 
 def test_overwritten_outputs_are_warned_of_and_leave_the_baseline_standing(tmp_path):
     project = Catalogue(tmp_path, size=2)
     project.configure(schedule={"cron": "0 3 * * *"})
     baseline = project.evaluate().run_id
-    assert "thumbs/c0.png" in regression.overwrite_warning(Pipeline(project.root))
+    assert "thumbs/c0.png" in regression.overwrite_warning(Project(project.root))
     project.write("thumbs/c0.png", b"something else")
     assert project.cli("gate", baseline).code == 5
     project.edit("app.py", "(64, 48)", "(60, 45)")
     assert f"overwrote 2 files of {baseline}" in night(project)[1].warning
     project.edit("app.py", 'Path("thumbs", photo.name)', "current_case().output_dir / photo.name")
     project.evaluate()
-    assert regression.overwrite_warning(Pipeline(project.root)) is None
+    assert regression.overwrite_warning(Project(project.root)) is None
 
 
 def test_the_webhook_gets_plain_text_and_its_address_stays_secret():

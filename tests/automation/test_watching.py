@@ -9,7 +9,7 @@ import pytest
 from oloproof_pipeline.automation import file_scan
 from oloproof_pipeline.automation.media_sensor import watch
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from tests.support.deployed import QUICK, Thumbnails
 from tests.support.deployment import Loopback
 from tests.support.media_servers import bucket
@@ -22,7 +22,7 @@ class Sensor:
         self.project, self.cursor = project, None
 
     def tick(self, **options):
-        with Pipeline(self.project.root) as pipeline:
+        with Project(self.project.root) as pipeline:
             self.last = watch(pipeline, self.cursor, **options)
         self.cursor = self.last.cursor
         return self.last.changed
@@ -80,7 +80,7 @@ def test_a_run_by_hand_leaves_it_nothing_to_do(project):
     sensor = Sensor(project)
     project.replace("c1", seed=99)
     assert not sensor.tick()
-    with Pipeline(project.root) as other, other.turn():
+    with Project(project.root) as other, other.project_lock():
         assert (sensor.tick(), sensor.last.message) == (None, "A run is at work.")
     project.evaluate()
     assert sensor.settle() == []

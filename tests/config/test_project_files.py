@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oloproof_pipeline.datasets.reader import Case, read_cases
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import uris
-from oloproof_pipeline.project.config import Project
+from oloproof_pipeline.project.config import ProjectConfig
 from oloproof_pipeline.values import slug
 
 CASES = [
@@ -110,10 +110,10 @@ def test_a_bad_dataset_is_refused_with_its_place(tmp_path, name, content, messag
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_from_windows_keeps_its_versions_and_spellings(catalogue, encoding):
     config = catalogue.root / "oloproof.yaml"
-    clean = [evaluator.version for evaluator in Project(config).evaluators.values()]
+    clean = [evaluator.version for evaluator in ProjectConfig(config).evaluators.values()]
     text = config.read_text().replace("version: v1", "version: 1.10").replace("name: thumbnailer", "name: no")
     config.write_bytes(text.replace("max_width: 64", "max_width: 064").replace("\n", "\r\n").encode(encoding))
-    project = Project(config)
+    project = ProjectConfig(config)
     assert (project.suite.system.name, project.suite.system.version) == ("no", "1.10")
     assert [evaluator.version for evaluator in project.evaluators.values()] == clean
 

@@ -5,7 +5,7 @@ import pytest
 from oloproof_pipeline.engine import cases, media_records, outputs, shards, verdicts
 from oloproof_pipeline.engine.shards import Shard
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.runs import new_run_id
 
 
@@ -24,12 +24,12 @@ def test_shards_fill_the_cache_and_shared_content_is_judged_once(catalogue, judg
     def in_shards(stage, count):
         assert shards.shards_needed(pipeline, stage, run, criteria) == count
         for index in range(count):
-            with Pipeline(catalogue.root, Options(rejudge=("caption_ok",))) as worker:
+            with Project(catalogue.root, Options(rejudge=("caption_ok",))) as worker:
                 worker.attempt = pipeline.attempt
                 list(shards.work_on(worker, stage, run_id, criteria, Shard(index, count)))
         assert shards.shards_needed(pipeline, stage, run, criteria) == 0
 
-    with Pipeline(catalogue.root) as pipeline, pipeline.turn():
+    with Project(catalogue.root) as pipeline, pipeline.lock():
         cases.freeze_cases(pipeline, run_id)
         run = pipeline.runs.stored(run_id)
         in_shards("execute", 2)
@@ -37,7 +37,7 @@ def test_shards_fill_the_cache_and_shared_content_is_judged_once(catalogue, judg
         assert len(catalogue.executed) == 8
         media_records.index_media(pipeline, run_id)
         with pytest.raises(RunStopped, match="above the cap"):
-            shards.shards_needed(Pipeline(catalogue.root, Options(max_judge_calls=3)), "judge", run, criteria)
+            shards.shards_needed(Project(catalogue.root, Options(max_judge_calls=3)), "judge", run, criteria)
         in_shards("judge", 3)
         tally = verdicts.judge_cases(pipeline, run_id, criteria)["caption_ok"]
     assert (tally.computed.total(), tally.reused, judge.calls) == (4, 4, 4)

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.decide import combine_exit_codes, decide_comparison, decide_run
-from oloproof_pipeline.gate.evidence import Confusion, Counts, PairedEvidence, Pairs, RunEvidence, Sample, Standing
+from oloproof_pipeline.gate.evidence import Confusion, Counts, JudgeStatus, PairedEvidence, Pairs, RunEvidence, Sample
 from oloproof_pipeline.gate.plan import plan_ahead, plan_comparison, plan_run
 from oloproof_pipeline.gate.wording import agreement_text, basis_text, bias_text
 
 UNDECIDED = "INSUFFICIENT_EVIDENCE"
 GUARDED = ("judge_bias_could_change_outcome",)
-PERFECT = Standing("VALIDATED", Confusion(12, 8))
-LENIENT = Standing("VALIDATED", Confusion(75, 14, false_pass=11))
-HARSH = Standing("VALIDATED", Confusion(14, 75, false_fail=11))
-UNTESTED = Standing("VALIDATED", Confusion(40, 4))
+PERFECT = JudgeStatus("VALIDATED", Confusion(12, 8))
+LENIENT = JudgeStatus("VALIDATED", Confusion(75, 14, false_pass=11))
+HARSH = JudgeStatus("VALIDATED", Confusion(14, 75, false_fail=11))
+UNTESTED = JudgeStatus("VALIDATED", Confusion(40, 4))
 SUPERIOR = {"kind": "superiority"}
 NO_WORSE = {"kind": "non_inferiority", "margin": 0.1}
 ALIKE = {"kind": "equivalence", "margin": 0.1}
@@ -118,13 +118,13 @@ def test_a_judge_decides_only_while_it_is_trusted(rule, counts):
 
     assert decide(rule, counts, PERFECT).state == "PASS"
     assert basis_text(decide(rule, counts, PERFECT).metric) == "rests on the judge alone"
-    assert reasons(Standing("UNVALIDATED")) == ("evaluator_not_validated",)
+    assert reasons(JudgeStatus("UNVALIDATED")) == ("evaluator_not_validated",)
     assert reasons(replace(PERFECT, model_changed=True), minimum_evaluator_agreement=0.9) == (
         "evaluator_below_policy_bar",
         "evaluator_recalibration_required",
     )
-    assert decide(rule, counts, Standing("UNVALIDATED"), require_validated_evaluators=False).state == "PASS"
-    assert reasons(Standing("RETIRED"), require_validated_evaluators=False) == ("evaluator_retired",)
+    assert decide(rule, counts, JudgeStatus("UNVALIDATED"), require_validated_evaluators=False).state == "PASS"
+    assert reasons(JudgeStatus("RETIRED"), require_validated_evaluators=False) == ("evaluator_retired",)
 
 
 @pytest.mark.parametrize(
@@ -134,11 +134,11 @@ def test_a_judge_decides_only_while_it_is_trusted(rule, counts):
         ({"min": 0.8}, Counts(430, 70), LENIENT, False),
         ({"min": 0.8}, Counts(490, 10), LENIENT, True),
         ({"min": 0.8}, Counts(500), UNTESTED, False),
-        ({"min": 0.8}, Counts(500), Standing("VALIDATED", Confusion(95, false_pass=5)), False),
-        ({"min": 0.8}, Counts(430, 70), Standing("VALIDATED", Confusion(80, 8, disputed_pass=6)), False),
+        ({"min": 0.8}, Counts(500), JudgeStatus("VALIDATED", Confusion(95, false_pass=5)), False),
+        ({"min": 0.8}, Counts(430, 70), JudgeStatus("VALIDATED", Confusion(80, 8, disputed_pass=6)), False),
         ({"max": 0.2}, Counts(70, 430), LENIENT, True),
         ({"max": 0.2}, Counts(70, 430), HARSH, False),
-        ({"max": 0.2}, Counts(0, 500), Standing("VALIDATED", Confusion(4, 40)), False),
+        ({"max": 0.2}, Counts(0, 500), JudgeStatus("VALIDATED", Confusion(4, 40)), False),
         ({"max_failures": 0}, Counts(50), PERFECT, True),
         ({"max_failures": 0}, Counts(50), LENIENT, False),
         ({"max_failures": 0}, Counts(50), UNTESTED, False),
@@ -168,7 +168,7 @@ def test_labels_overrule_the_judge_in_a_count():
     assert reasons(Counts(50), PERFECT, Counts(9, 0, 1), Counts(), Counts()) == ("missing_could_change_outcome",)
     assert reasons(Counts(48, 1, 1), LENIENT, Counts(48), Counts(1), Counts(1)) == within
     assert reasons(Counts(50), LENIENT, Counts(10), Counts(), Counts()) == GUARDED
-    long_record = Standing("VALIDATED", Confusion(500, 500, false_pass=2))
+    long_record = JudgeStatus("VALIDATED", Confusion(500, 500, false_pass=2))
     assert reasons(Counts(500), long_record, Counts(8, 2), Counts(), Counts(), limit=5) == GUARDED
 
 
@@ -202,7 +202,7 @@ def test_a_shortfall_names_the_bar_and_the_remedy():
 def test_a_next_step_quotes_the_criterion_for_the_shell():
     name = "it's $(fine)"
     outcome = decide_run(
-        [RunEvidence(name, Counts(20), standing=Standing("UNVALIDATED"))], policy({"metric": name, "min": 0.5})
+        [RunEvidence(name, Counts(20), standing=JudgeStatus("UNVALIDATED"))], policy({"metric": name, "min": 0.5})
     )
     export, _, _, validate = map(shlex.split, re.findall("`(.*?)`", outcome.decisions[0].next_step))
     assert export[:8] == ["oloproof", "labels", "export", "{run}", "--criterion", name, "--sample", "20"]
@@ -242,7 +242,7 @@ def test_a_plan_asks_for_what_is_lacking():
     assert "7 cases had no verdict" in plan({"min": 0.7}, Counts(17, 1, 7))[0].text
     assert "max_failures: 0" in plan({"min": 1}, Counts(20))[0].text
     assert plan({"min": 0.6}, Counts(12, 8))[0].more_cases is None
-    assert plan({"min": 0.5}, Counts(20), standing=Standing("UNVALIDATED"))[0].more_labels == 13
+    assert plan({"min": 0.5}, Counts(20), standing=JudgeStatus("UNVALIDATED"))[0].more_labels == 13
     labels = plan({"min": 0.8}, Counts(500), standing=UNTESTED)[0].more_labels
     states = [
         decide({"min": 0.8}, Counts(500), UNTESTED, Sample(Counts(n), Counts(), Counts())).state
@@ -265,7 +265,7 @@ def test_a_plan_ahead_gives_the_least_passes_that_do():
 
 small = st.integers(0, 6)
 standings = st.none() | st.builds(
-    Standing,
+    JudgeStatus,
     st.sampled_from(["VALIDATED", "VALIDATED", "UNVALIDATED", "RETIRED"]),
     st.builds(Confusion, st.sampled_from([0, 90]), *[small] * 6),
 )

@@ -13,7 +13,7 @@ from oloproof_pipeline import examples
 from oloproof_pipeline.automation.media_sensor import watch
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer
 from oloproof_pipeline.media import files, remote, uris
-from oloproof_pipeline.project.project import Pipeline
+from oloproof_pipeline.project.project import Project
 from tests.support import media_servers
 from tests.support.projects import Catalogue
 
@@ -98,7 +98,7 @@ def test_the_sensor_asks_for_a_run_only_when_an_object_changed(project, server):
     project.configure(watch={"settle_s": 0})
 
     def two_ticks():
-        with Pipeline(project.root) as pipeline:
+        with Project(project.root) as pipeline:
             return watch(pipeline, watch(pipeline, None).cursor).changed
 
     assert (two_ticks(), server.downloads) == (None, [])

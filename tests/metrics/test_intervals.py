@@ -10,7 +10,7 @@ from scipy.special import bdtrc, betaincinv, gammaln, xlogy
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.evidence import Counts, PairedEvidence, Pairs, RunEvidence, Sample
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run
-from oloproof_pipeline.gate.results import Figure
+from oloproof_pipeline.gate.results import Estimate
 from oloproof_pipeline.gate.wording import counts_text, difference_text, interval_text, pairs_text, percent, rate_text
 from oloproof_pipeline.metrics.intervals import exact, melding
 from oloproof_pipeline.metrics.intervals.binomial import at_least, clopper_pearson
@@ -202,9 +202,9 @@ def test_unequal_groups_with_unequal_rates_are_covered(chances):
 
 def test_estimates_round_to_even_and_bounds_outward():
     assert [percent(share) for share in (1 / 16, 3 / 16, 0.0125, 0.5015)] == ["6.2%", "18.8%", "1.2%", "50.2%"]
-    assert interval_text(Figure(None, 0.57, 0.1 + 0.2, "")) == "[57.0%, 30.0%]"
-    assert interval_text(Figure(None, 0.79999, 0.80001, "")) == "[79.9%, 80.1%]"
-    assert difference_text(Figure(-0.0001, -0.0101, -0.0, "")) == "+0.0 points [-1.1, +0.0]"
+    assert interval_text(Estimate(None, 0.57, 0.1 + 0.2, "")) == "[57.0%, 30.0%]"
+    assert interval_text(Estimate(None, 0.79999, 0.80001, "")) == "[79.9%, 80.1%]"
+    assert difference_text(Estimate(-0.0001, -0.0101, -0.0, "")) == "+0.0 points [-1.1, +0.0]"
     assert difference_text(pairs(Pairs(8, 0, 12)).figure) == "+40.0 points [+1.8, +72.7]"
     assert counts_text(run(Counts(12, 8, 1, 2))) == "12 / 20 observed · 1 missing · 2 excluded"
     assert pairs_text(pairs(Pairs(8, 0, 12, 1, 2))) == "20 paired · 1 missing · 2 excluded"
@@ -217,7 +217,7 @@ from oloproof_pipeline.gate.decide import decide_comparison, decide_run
 from oloproof_pipeline.gate.evidence import *
 from oloproof_pipeline.config.policy import Policy
 policy = Policy(rules=[dict(id="a", metric="m", min=0.7), dict(id="b", metric="m", kind="superiority")])
-decide_run([RunEvidence("m", Counts(15, 5), standing=Standing("VALIDATED", Confusion(12, 8)))], policy)
+decide_run([RunEvidence("m", Counts(15, 5), standing=JudgeStatus("VALIDATED", Confusion(12, 8)))], policy)
 decide_comparison([PairedEvidence("m", Pairs(3, 1, 16))], policy)
 print([name for name in ("numpy", "scipy") if name in sys.modules])
 """

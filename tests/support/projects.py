@@ -17,7 +17,7 @@ from PIL import Image
 import oloproof
 from oloproof_pipeline.cli.app import invoke
 from oloproof_pipeline.engine import cases, media_records, outputs, verdicts
-from oloproof_pipeline.project.project import Options, Pipeline
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.runs import new_run_id
 
@@ -99,12 +99,12 @@ class Folder:
 
     def evaluate(self, config="oloproof.yaml", **options):
         """A run's stages without Dagster, for tests of many runs. Returns the pipeline, with `report` and `tallies`."""
-        with Pipeline(self.root / config, Options(**options)) as pipeline, pipeline.turn():
+        with Project(self.root / config, Options(**options)) as pipeline, pipeline.lock():
             run_id = pipeline.run_id = new_run_id()
             cases.freeze_cases(pipeline, run_id)
             outputs.execute_cases(pipeline, run_id)
             media_records.index_media(pipeline, run_id)
-            verdicts.judge_cases(pipeline, run_id, list(pipeline.project.evaluators))
+            verdicts.judge_cases(pipeline, run_id, list(pipeline.config.evaluators))
             gating.assess_judges(pipeline, run_id)
             gating.compute_metrics(pipeline, run_id)
             gating.decide_gate(pipeline, run_id)

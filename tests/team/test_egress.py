@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from oloproof_pipeline.redaction.digests import Sealer
-from oloproof_pipeline.redaction.paths import Hider
+from oloproof_pipeline.redaction.digests import Digester
+from oloproof_pipeline.redaction.paths import PathRedactor
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.values import digest_of_bytes
 from tests.support import clips
@@ -122,5 +122,5 @@ def test_a_signed_address_never_travels_with_its_signature(tmp_path):
 )
 def test_a_place_is_found_however_it_is_spelled(tmp_path, text, hidden):
     uris = ["my scans/case 7.png", "https://files.example/a/f81d4fae?signature=abc", "https://files.example/a/1"]
-    hider = Hider(Path("/srv/eval project"), uris, Sealer(Store(tmp_path)))
+    hider = PathRedactor(Path("/srv/eval project"), uris, Digester(Store(tmp_path)))
     assert re.sub(r"withheld-[0-9a-f]{12}", "X", hider.hide(text)) == hidden
