@@ -1,4 +1,4 @@
-"""The one resource: each project's project, opened once for a Dagster run."""
+"""The one resource: each project, opened once for a Dagster run."""
 
 import json
 from collections.abc import Iterator, Mapping

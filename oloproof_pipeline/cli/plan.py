@@ -7,7 +7,6 @@ import typer
 
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
-from oloproof_pipeline.datasets.reader import read_cases
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.plan import plan_ahead, plan_comparison, plan_run
 from oloproof_pipeline.gate.results import Advice
@@ -57,7 +56,9 @@ def _ahead(project: Project) -> list[Advice]:
     config, policy = project.config, project.policy.policy
     for comparing in {rule.compares for rule in policy.rules} or {False}:
         project.policy.check(config.evaluators, comparing=comparing)
-    metadata = [to_json(case.metadata) for case in read_cases(config.dataset)]
+    with config.at("dataset"):
+        config.dataset.check()
+    metadata = [to_json(case.metadata) for case in config.dataset.cases(lambda note: None)]
     layout = Layout(metadata, [])
     scopes = {rule.scope for rule in policy.rules if rule.scope}
     sizes = {scope: len(layout.slices(scope.partition("=")[0]).get(scope, ())) for scope in scopes}

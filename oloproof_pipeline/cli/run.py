@@ -19,7 +19,6 @@ from oloproof_pipeline.cli.options import (
     opened,
     reporting,
 )
-from oloproof_pipeline.datasets.reader import read_cases
 from oloproof_pipeline.engine.cases import preflight
 from oloproof_pipeline.engine.dry_run import estimate_run
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
@@ -70,7 +69,7 @@ def _evaluate(project: Project) -> tuple[GateReport, int]:
     """The report, also of a run that began and was stopped."""
     preflight(project)
     # A bad line is refused now, before Dagster's start-up and any wait for another run.
-    for _ in read_cases(project.config.dataset):
+    for _ in project.config.dataset.cases(lambda note: None):
         pass
     from oloproof_pipeline.deploy import launch
 

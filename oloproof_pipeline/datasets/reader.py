@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from oloproof_pipeline.datasets.sheet import read_sheet
 from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.values import MAX_DEPTH, digest_of, shortened, storable, to_json, too_deep
 
 MAX_LINE_CHARACTERS = 16 * 2**20
@@ -17,15 +17,6 @@ MAX_ID_CHARACTERS = 1000
 NESTED_FIELDS = ("input", "expected", "metadata")
 
 Rows = Iterator[tuple[str, Any]]
-
-
-@dataclass(frozen=True, slots=True)
-class Case:
-    id: str
-    input: Any
-    expected: Any
-    metadata: dict[str, Any]
-    group_id: str | None
 
 
 def read_cases(path: Path) -> Iterator[Case]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from oloproof_pipeline.datasets.reader import read_cases
 from oloproof_pipeline.engine.executions import code_files
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.project.project import Project, StepSummary
@@ -21,6 +20,8 @@ def preflight(project: Project) -> None:
         config.evaluator(criterion)
     with config.at("system", "code_paths"):
         project.runner.code_paths()
+    with config.at("dataset"):
+        config.dataset.check()
     config.preflight(config.evaluators)
     project.runner.start()
 
@@ -37,17 +38,17 @@ def freeze_cases(project: Project, run_id: str) -> StepSummary:
     with config.at("system", "http" if runner.block.http else "callable"):
         declared = runner.declared()
     started_at, dataset = datetime.now(UTC), config.dataset
-    dataset_digest, _ = project.index.measure(config.dataset_uri)
+    dataset_digest = dataset.digest(project.index.digest)
     with project.lock():
         with project.store.writer(CASES, run_id) as writer:
-            for position, case in enumerate(read_cases(dataset)):
+            for position, case in enumerate(dataset.cases(project.progress.note)):
                 expected = None if case.expected is None else to_json(case.expected)
                 fields = {"input": to_json(case.input), "expected": expected, "metadata": to_json(case.metadata)}
                 writer.add(
                     {"run_id": run_id, "case_id": case.id, "position": position, "group_id": case.group_id, **fields}
                 )
-            if project.index.digest(config.dataset_uri) != dataset_digest:
-                raise RunStopped(f"{dataset.name} changed while it was read. Run again.")
+            if dataset_digest is None or dataset.digest(project.index.digest) != dataset_digest:
+                raise RunStopped(f"{dataset.uri} changed while it was read. Run again.")
         run = Run(
             run_id=run_id,
             status="running",
@@ -59,7 +60,7 @@ def freeze_cases(project: Project, run_id: str) -> StepSummary:
             system_version=None if declared["version"] is None else as_text(declared["version"]),
             system_digest=runner.digest,
             code_files=to_json(code_files(project)),
-            dataset=config.dataset_uri,
+            dataset=dataset.uri,
             dataset_digest=dataset_digest,
             cases=writer.rows,
             criteria=list(config.evaluators),

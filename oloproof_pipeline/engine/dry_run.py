@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from oloproof_pipeline.datasets.reader import read_cases
 from oloproof_pipeline.engine.cases import preflight
 from oloproof_pipeline.engine.executions import Executions, code_files
 from oloproof_pipeline.engine.verdicts import calls_needed, judge_calls
@@ -32,7 +31,7 @@ def estimate_run(project: Project) -> RunEstimate:
     outcomes: Counter[str | None] = Counter()
 
     def reused() -> Iterator[Record]:
-        for position, case in enumerate(read_cases(project.config.dataset)):
+        for position, case in enumerate(project.config.dataset.cases(project.progress.note)):
             lookup = executions.look_up(case, executions.named_uris(case))
             answer = lookup.answer if project.runner.paid else executions.execute(case, lookup, "")
             outcomes[None if answer else lookup.why] += 1

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.errors import NoAnswer, RunStopped, ServerDown
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.systems.base import Execution
 from oloproof_pipeline.usercode.source import path_independent
@@ -53,7 +53,7 @@ class Executions:
     def __init__(self, project: Project, code: dict[str, str]) -> None:
         self._root, self._index, self._runner = project.root, project.index, project.runner
         self._fresh = project.options.fresh
-        self._folders = list(dict.fromkeys(["", os.path.dirname(project.config.suite.dataset)]))
+        self._folders = list(dict.fromkeys(["", project.config.dataset.folder]))
         self._other_code = {uri: code.get(uri) for uri in self._runner.code_paths()}
         self._code_checked = time.monotonic()
         self.cache = Cache(execution_folder(project, code), project.attempt, fresh=self._fresh)

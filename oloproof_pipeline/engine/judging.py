@@ -142,7 +142,10 @@ class Judging:
         if not (entry := question.cache.get(question.key or "")):
             return False
         verdict, earlier = entry.value, entry.attempt != question.cache.attempt
-        if earlier and any(self._index.digest(uri) != digest for uri, digest in verdict.get("rests_on", {}).items()):
+        if earlier and any(
+            self._index.digest(uri) != digest
+            for uri, digest in verdict.get("dependencies", verdict.get("rests_on", {})).items()
+        ):
             return False
         # Of the cases that share a content, only the one that paid says so.
         question.verdict, question.from_cache = verdict, earlier or verdict["asked_by"] != _asker(question, record)

@@ -6,12 +6,12 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
-from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.engine.executions import Executions, Lookup, code_files
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.project.project import Project, StepSummary
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.store.records import frozen_cases
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row

@@ -108,6 +108,7 @@ def _row(question: Question, tally: StepSummary, price: Price | None) -> Row:
         "from_cache": question.from_cache,
         "cache_key": question.key and f"{question.cache.name}/{question.key[-16:]}",
         "details": to_json(verdict["details"]) if "details" in verdict else None,
+        "dependencies": to_json(verdict.get("dependencies", verdict.get("rests_on", {}))),
         "reference_uri": question.reference_uri,
         "reference_digest": question.reference and question.reference[0],
         "cost_usd": cost,

@@ -15,7 +15,7 @@ from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.values import digest_of
 
 T = TypeVar("T")
-Status = Literal["pass", "fail", "missing", "excluded"]
+Status = Literal["pass", "fail", "scored", "missing", "excluded"]
 CaseField = Literal["id", "input", "expected", "output", "metadata"]
 
 
@@ -23,7 +23,8 @@ CaseField = Literal["id", "input", "expected", "output", "metadata"]
 class Verdict:
     """`details` is JSON, such as transcripts and frame times. No field holds a key or media bytes.
 
-    `dependencies` has the digest of each module that was loaded only during calls. It goes no further than the cache.
+    `dependencies` has the digest of each project file that the evaluator imported or read during calls, by URI.
+    `weight` is what a score counts for in a ratio, such as the length of a reference transcript.
     """
 
     status: Status
@@ -35,6 +36,8 @@ class Verdict:
     input_tokens: int | None = None
     output_tokens: int | None = None
     dependencies: dict[str, str] = field(default_factory=dict)
+    score: float | None = None
+    weight: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from oloproof_pipeline.config.suite import CallableName, Seconds
+from oloproof_pipeline.config.system import CallableName, Seconds
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import CaseField, Evaluator, Subject, Verdict
 from oloproof_pipeline.media import uris

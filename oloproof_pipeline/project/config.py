@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.config.suite import Suite
 from oloproof_pipeline.config.yaml_file import Document, read_yaml
+from oloproof_pipeline.datasets.source import Dataset
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.evaluators.base import Evaluator
 from oloproof_pipeline.evaluators.registry import read_evaluator
@@ -29,16 +31,9 @@ class ProjectConfig:
                 problem = f"two evaluators are called {evaluator.criterion}; give each its own criterion."
                 raise self.document.error(("evaluators", index, "criterion"), problem)
 
-    @property
-    def dataset_uri(self) -> str:
-        return uris.portable(self.root, self.suite.dataset)
-
-    @property
-    def dataset(self) -> Path:
-        path = Path(uris.local_path(self.root, self.dataset_uri))
-        if not path.is_file():
-            raise self.document.error(("dataset",), f"there is no file {self.suite.dataset} in {self.root}.")
-        return path
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.root, self.suite.dataset)
 
     def evaluator(self, criterion: str) -> Evaluator:
         if criterion not in self.evaluators:

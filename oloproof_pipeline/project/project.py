@@ -20,6 +20,7 @@ from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import Store, home_of
 from oloproof_pipeline.store.tables import Table
 from oloproof_pipeline.systems.base import Runner
+from oloproof_pipeline.systems.registry import runner_for
 
 if TYPE_CHECKING:
     import duckdb
@@ -134,19 +135,8 @@ class Project:
 
     @cached_property
     def runner(self) -> Runner:
-        block = self.config.suite.system
-        if block.http:
-            from oloproof_pipeline.systems.service import ServiceRunner
-
-            return ServiceRunner(self.root, block, block.http)
-        if block.files:
-            from oloproof_pipeline.systems.files import FilesRunner
-
-            with self.config.at("system", "files"):
-                return FilesRunner(self.root, block, self.index.measure)
-        from oloproof_pipeline.systems.function import FunctionRunner
-
-        return FunctionRunner(self.root, block)
+        with self.config.at("system", "files"):
+            return runner_for(self.root, self.config.suite.system, self.index.measure)
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         self.runs.settle()

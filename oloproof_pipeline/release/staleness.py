@@ -90,7 +90,7 @@ def drift(project: Project, run: Run) -> dict[str, list[str]]:
         added = []
     judged = versions(project.store, run.run_id)
     differing = {
-        "dataset": [config.dataset_uri] if index.digest(config.dataset_uri) != run.dataset_digest else [],
+        "dataset": [config.dataset.uri] if config.dataset.digest(index.digest) != run.dataset_digest else [],
         "system": [project.config_path.name] if project.runner.digest != run.system_digest else [],
         "code": [uri for uri, digest in code.items() if index.digest(uri) != digest] + added,
         "evaluators": [name for name, evaluator in config.evaluators.items() if judged.get(name) != evaluator.version],

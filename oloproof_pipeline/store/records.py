@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oloproof_pipeline.datasets.reader import Case
 from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.store.disk import open_parquet
 from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import CASES, OUTPUTS, VERDICTS

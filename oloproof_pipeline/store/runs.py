@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.store import disk
-from oloproof_pipeline.store.store import RUN_ID, Store
+from oloproof_pipeline.store.store import RUN_ID, Row, Store
 from oloproof_pipeline.store.tables import RUNS
 from oloproof_pipeline.values import storable
 
@@ -41,6 +41,18 @@ class Run:
     finished_at: datetime | None = None
     stop_reason: str | None = None
     content_digest: str | None = None
+    replicates: int = 1
+
+    @property
+    def rows(self) -> int:
+        """How many rows each table of cases has. A case's replicates stand together."""
+        return self.cases * self.replicates
+
+
+def _run_of(row: Row) -> Run:
+    """A column that an earlier release did not write takes its default."""
+    given = (field for field in fields(Run) if row[field.name] is not None or field.default is MISSING)
+    return Run(**{field.name: row[field.name] for field in given})
 
 
 def new_run_id() -> str:
@@ -64,7 +76,7 @@ class Runs:
     def stored(self, run_id: str) -> Run | None:
         """The row as it stands, even if its process has died."""
         row = next(iter(self._store.rows(RUNS, run_id)), None)
-        return Run(**{field.name: row[field.name] for field in fields(Run)}) if row else None
+        return _run_of(row) if row else None
 
     def get(self, run_id: str) -> Run:
         run = self.stored(run_id)

@@ -50,7 +50,9 @@ class Store:
         """Make what is absent. Processes that race here write the same files."""
         for table in TABLES.values():
             # A view over no files is an error, and so is reading a folder that has none.
-            if not (path := self.home / "tables" / table.name / "empty.parquet").exists():
+            # It also gives the views every column of this release, however old the rows are.
+            path = self.home / "tables" / table.name / f"empty-{len(table.columns)}.parquet"
+            if not path.exists():
                 disk.write_parquet(path, table.schema.empty_table())
         if not self.exists:
             # OLOPROOF_HOME may name a folder that has a .gitignore of its own.
@@ -135,7 +137,7 @@ class Store:
             with disk.open_parquet(file) as source:
                 for group, offsets in groups.items():
                     if 0 <= group < source.num_row_groups:
-                        rows = source.read_row_group(group, use_threads=False)
+                        rows = _with_added_columns(source.read_row_group(group, use_threads=False), file, None)
                         for offset in offsets:
                             found.update({row["position"]: row for row in _rows_of(rows.slice(offset, 1))})
         return found
@@ -154,14 +156,25 @@ def current_rows(table: Table, history: list[Row]) -> list[Row]:
 
 def file_columns(file: Path, names: Sequence[str]) -> list[list[Any]]:
     with disk.open_parquet(file) as source:
-        read = source.read(list(names), use_threads=False)
+        read = _with_added_columns(source.read(list(names), use_threads=False), file, names)
     return [read[name].to_pylist() for name in names]
 
 
 def scan_file(file: Path, columns: Sequence[str] | None = None) -> Iterator[Row]:
     with disk.open_parquet(file) as source:
         for group in range(source.num_row_groups):
-            yield from _rows_of(source.read_row_group(group, columns, use_threads=False))
+            rows = source.read_row_group(group, columns, use_threads=False)
+            yield from _rows_of(_with_added_columns(rows, file, columns))
+
+
+def _with_added_columns(rows: pa.Table, file: Path, names: Sequence[str] | None) -> pa.Table:
+    """Columns that were added after the file was written read as null."""
+    schema = TABLES[file.parent.parent.name].schema
+    present = rows.schema.names
+    for name in names or schema.names:
+        if name not in present:
+            rows = rows.append_column(schema.field(name), pa.nulls(rows.num_rows, schema.field(name).type))
+    return rows
 
 
 def _rows_of(rows: pa.Table) -> list[Row]:

@@ -37,7 +37,8 @@ _RUN: Column = ("run_id", TEXT, "The run.")
 _CASE: tuple[Column, ...] = (
     _RUN,
     ("case_id", TEXT, "The case."),
-    ("position", COUNT, "The case's place in the run's dataset, from 0."),
+    ("position", COUNT, "The case's place in the run's dataset, from 0. Each replicate has a place of its own."),
+    ("replicate", COUNT, "Which execution of the case this is, from 0; null in an older store."),
 )
 _EVALUATOR: tuple[Column, ...] = (
     ("criterion", TEXT, "The evaluator's name, which is also its metric's."),
@@ -113,6 +114,7 @@ RUNS = Table("runs", "One row per run.", ("run_id",), (
     ("dataset", TEXT, "The dataset's path."),
     ("dataset_digest", TEXT, "Digest of the dataset file."),
     ("cases", COUNT, "How many cases it has."),
+    ("replicates", COUNT, "How often each case was executed; null in an older store, where it is 1."),
     ("criteria", TEXTS, "The criteria that it began with, in order. A backfill may add others to `verdicts`."),
     ("slices", TEXTS, "The slices that it reports."),
     ("content_digest", TEXT, "Digest of every case's id and `content_key`; null until it completes."),
@@ -134,7 +136,7 @@ OUTPUTS = Table("outputs", "What the system answered, one row per case.", ("run_
     ("error", TEXT, "The error's message."),
     ("media", TEXT, "JSON: the media/v1 items that the call recorded. The `media` table has them as rows."),
     ("named_files", TEXT, "JSON: the digest of each file that the input names, by path; null if it was absent."),
-    ("late_modules", TEXT, "JSON: the digest of each project module that was imported only during calls."),
+    ("late_modules", TEXT, "JSON: the digest of each project file that was imported or read only during calls."),
     _CONTENT,
     ("from_cache", FLAG, "Whether an earlier execution was reused."),
     ("cache_key", TEXT, "Its row in the private cache, which `oloproof prune` keeps as long as this run."),
@@ -166,6 +168,9 @@ VERDICTS = Table("verdicts", "One row per case and criterion.", ("run_id", "crit
     ("source", TEXT, "`measured`, or `judge` where the reason is a judge's unverified words."),
     ("from_cache", FLAG, "Whether an earlier verdict was reused."),
     ("cache_key", TEXT, "Its row in the private cache, which `oloproof prune` keeps as long as this run."),
+    ("score", NUMBER, "The case's score, from an evaluator that gives one."),
+    ("weight", NUMBER, "What the score counts for in a ratio, such as the length of the reference."),
+    ("dependencies", TEXT, "JSON: the digest of each project file that the evaluator read, by path."),
     ("measurements", pa.map_(TEXT, NUMBER), "A check's numbers, by name."),
     ("details", TEXT, "JSON: transcripts, frame times, conversions, an unreadable reply."),
     ("reference_uri", TEXT, "The reference that it compared with."),

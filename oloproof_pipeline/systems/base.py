@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from oloproof_pipeline.config.suite import System
-from oloproof_pipeline.datasets.reader import Case
+from oloproof_pipeline.config.system import System
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import uris
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.values import digest_of
 

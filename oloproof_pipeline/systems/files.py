@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from oloproof_pipeline.config.suite import System
-from oloproof_pipeline.datasets.reader import Case
+from oloproof_pipeline.config.system import System
 from oloproof_pipeline.errors import ConfigError, NoAnswer
 from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.systems.base import Execution, Runner
 from oloproof_pipeline.usercode.recorder import type_of
 from oloproof_pipeline.values import ABSENT, as_text, lookup

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from oloproof_pipeline.config.suite import System
-from oloproof_pipeline.datasets.reader import Case
+from oloproof_pipeline.config.system import System
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.systems.base import Execution, Runner
 from oloproof_pipeline.usercode.host import Host
 from oloproof_pipeline.usercode.source import module_digests

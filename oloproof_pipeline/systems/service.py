@@ -12,10 +12,10 @@ from typing import Any
 import httpx
 from pydantic import ValidationError
 
-from oloproof_pipeline.config.suite import HttpSystem, System
-from oloproof_pipeline.datasets.reader import Case
+from oloproof_pipeline.config.system import HttpSystem, System
 from oloproof_pipeline.errors import ConfigError, NoAnswer
 from oloproof_pipeline.media import formats
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.systems.base import SECRET_HEADER, Execution, Runner
 from oloproof_pipeline.usercode.recorder import CaseRecorder, media_file
 from oloproof_pipeline.values import ABSENT, as_text, lookup, shortened, to_json, too_deep

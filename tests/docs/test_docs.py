@@ -8,7 +8,7 @@ import typer
 
 import oloproof
 from oloproof_pipeline.cli.app import COMMANDS, build_app
-from oloproof_pipeline.config import suite
+from oloproof_pipeline.config import suite, system
 from oloproof_pipeline.evaluators.registry import TYPES
 
 CHECKOUT = Path(__file__).parents[2]
@@ -34,9 +34,10 @@ def test_every_command_has_a_row_with_exactly_its_options():
         assert set(re.findall(r"`(--[\w-]+)", row[1])) == options - {"--config", "--json"}, name
 
 
-def test_every_public_name_key_and_evaluator_type_is_in_the_reference():
-    keys = [key for block in (suite.Suite, suite.System, suite.HttpSystem) for key in block.model_fields]
-    assert [name for name in (*oloproof.__all__, *TYPES, *keys) if f"`{name}`" not in REFERENCE] == []
+def test_every_public_name_key_and_evaluator_type_is_documented():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    keys = [key for block in (suite.Suite, system.System, system.HttpSystem) for key in block.model_fields]
+    assert [name for name in (*oloproof.__all__, *TYPES, *keys) if f"`{name}`" not in manual] == []
 
 
 def test_the_readme_lists_every_page():

@@ -1,0 +1,3 @@
+"""The `dataset` key of oloproof.yaml."""
+
+DatasetEntry = str
