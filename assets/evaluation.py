@@ -13,10 +13,9 @@ import dagster as dg
 
 from oloproof_pipeline.annotation import samples
 from oloproof_pipeline.config.policy import Rule
-from oloproof_pipeline.engine import cases, media_records, outputs, verdicts
+from oloproof_pipeline.engine import cases, deciding, media_records, outputs, verdicts
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Project, StepSummary
-from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.store import RUN_ID
 
 from . import metadata
@@ -158,13 +157,13 @@ def _release(names: Names, loaded: Project) -> dg.AssetsDefinition:
         project, run_id = oloproof.of(names.config, context), context.partition_key
         store, selected = project.store, context.selected_asset_keys
         if standings in selected:
-            tally = gating.assess_judges(project, run_id)
+            tally = deciding.assess_judges(project, run_id)
             yield materialised(standings, tally, metadata.standings(store, run_id))
         if metrics in selected:
-            tally, measured = gating.compute_metrics(project, run_id)
+            tally, measured = deciding.compute_metrics(project, run_id)
             yield materialised(metrics, tally, metadata.figures(measured))
         if gate in selected or context.selected_asset_check_keys:
-            tally, report = gating.decide_gate(project, run_id)
+            tally, report = deciding.decide_gate(project, run_id)
             page = metadata.link(store, f"runs/{run_id}")
             if gate in selected:
                 yield materialised(gate, tally, metadata.gate(report) | page)

@@ -1,4 +1,4 @@
-"""The `judge_validations`, `metrics` and `gate_decisions` assets, and `oloproof gate`."""
+"""Measuring a run, deciding its gate, and recording both."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -17,9 +17,10 @@ from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.release.evidence import RunVerdicts
 from oloproof_pipeline.release.rows import metric_row, rule_row
 from oloproof_pipeline.release.staleness import Changes, Recorded, changes_since, drift
+from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
-from oloproof_pipeline.store.tables import DECISIONS, METRICS, OUTPUTS, STANDINGS, Table
+from oloproof_pipeline.store.tables import DECISIONS, METRICS, STANDINGS, Table
 from oloproof_pipeline.values import digest_of, without_secrets
 
 STOPPED = Outcome("BLOCK", 5)
@@ -39,29 +40,16 @@ class GateReport:
     inputs: list[RunEvidence] = field(default_factory=list)
 
 
-def assess_judges(project: Project, run_id: str) -> StepSummary:
-    with project.stage(run_id) as run:
-        verdicts = RunVerdicts(project.store, run)
-        return _save_standings(project.store, verdicts, verdicts.evidence(), project.policy)
+@dataclass(frozen=True)
+class RunMetrics:
+    """A run's metrics, with the evidence and the state of the files that they were measured on."""
 
-
-def compute_metrics(project: Project, run_id: str) -> tuple[StepSummary, list[Metric]]:
-    with project.stage(run_id) as run:
-        verdicts = RunVerdicts(project.store, _with_content_digest(project, run))
-        policy = project.policy.policy
-        metrics = [measure_run(entry, policy) for entry in verdicts.evidence(policy.run_rules)]
-        return _save_metrics(project.store, verdicts, metrics, project.policy), metrics
-
-
-def decide_gate(project: Project, run_id: str) -> tuple[StepSummary, GateReport]:
-    """The last stage. The run completes before its decision is stored, so that no stopped run has an ALLOW."""
-    with project.stage(run_id) as run:
-        whole = replace(_with_content_digest(project, run), status="completed")
-        report = decide(project.store, whole, project.policy, changes_since(project, run_id))
-        if run.status != "completed":
-            report = replace(report, run=project.runs.complete(run, str(whole.content_digest)))
-    project.report = report
-    return _save_decisions(project.store, report, project.policy), report
+    run: Run
+    versions: dict[str, str]
+    inputs: list[RunEvidence]
+    metrics: list[Metric]
+    changes: Changes | None
+    allow_stale: bool
 
 
 def gate(project: Project, run: Run, *, allow_stale: bool = False) -> GateReport:
@@ -86,28 +74,42 @@ def find_run(project: Project, name: str) -> Run:
     return run
 
 
+def measure(
+    store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
+) -> RunMetrics:
+    """Aggregate a run's stored verdicts. `changes` is None where the files are out of reach."""
+    verdicts = RunVerdicts(store, run, None if allow_stale else changes)
+    inputs = verdicts.evidence(policy.policy.run_rules)
+    metrics = [measure_run(entry, policy.policy) for entry in inputs]
+    return RunMetrics(run, verdicts.versions, inputs, metrics, changes, allow_stale)
+
+
+def decide_on(measured: RunMetrics, policy: PolicyFile) -> GateReport:
+    """Apply a policy's rules to a run's metrics."""
+    run, changes, allow_stale = measured.run, measured.changes, measured.allow_stale
+    policy.check(measured.versions, comparing=False, hint=BACKFILL_HINT)
+    outcome = settled(decide_run(measured.inputs, policy.policy), run, changes, allow_stale=allow_stale)
+    notes = stale_notes(changes, allow_stale=allow_stale)
+    evidence: Literal["current", "stale"] = "stale" if notes else "current"
+    return GateReport(run, policy.name, outcome, measured.metrics, evidence, notes, measured.inputs)
+
+
 def decide(
     store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
 ) -> GateReport:
-    """Reads only the store, and writes nothing. `changes` is None where the files are out of reach."""
+    """Reads only the store, and writes nothing."""
     if run.status != "completed":
         note = f"The run is {run.status}, so it cannot be allowed. {run.stop_reason or ''}".strip()
         return GateReport(run, policy.name, STOPPED, evidence="incomplete", notes=[note])
-    verdicts = RunVerdicts(store, run, None if allow_stale else changes)
-    policy.check(verdicts.versions, comparing=False, hint=BACKFILL_HINT)
-    inputs = verdicts.evidence(policy.policy.run_rules)
-    outcome = settled(decide_run(inputs, policy.policy), run, changes, allow_stale=allow_stale)
-    metrics = [measure_run(entry, policy.policy) for entry in inputs]
-    notes = stale_notes(changes, allow_stale=allow_stale)
-    return GateReport(run, policy.name, outcome, metrics, "stale" if notes else "current", notes, inputs)
+    return decide_on(measure(store, run, policy, changes, allow_stale=allow_stale), policy)
 
 
 def record_gate(store: Store, report: GateReport, policy: PolicyFile) -> None:
     """Store a completed run's gate, with the standings and metrics that it rested on."""
-    verdicts = RunVerdicts(store, report.run)
-    _save_standings(store, verdicts, report.inputs, policy)
-    _save_metrics(store, verdicts, report.metrics, policy)
-    _save_decisions(store, report, policy)
+    measured = RunMetrics(report.run, versions(store, report.run.run_id), report.inputs, report.metrics, None, False)
+    save_standings(store, measured, policy)
+    save_metrics(store, measured, policy)
+    save_decisions(store, report, policy)
 
 
 def labels_digest(inputs: Sequence[RunEvidence]) -> str:
@@ -159,33 +161,27 @@ def _drift_notes(project: Project, run: Run) -> list[str]:
     ]
 
 
-def _with_content_digest(project: Project, run: Run) -> Run:
-    if run.content_digest:
-        return run
-    ids, keys = project.store.columns(OUTPUTS, run.run_id, ("case_id", "content_key"))
-    return replace(run, content_digest=digest_of(dict(zip(ids, keys, strict=True))))
-
-
-def _save_standings(
-    store: Store, verdicts: RunVerdicts, inputs: Sequence[RunEvidence], policy: PolicyFile
-) -> StepSummary:
+def save_standings(store: Store, measured: RunMetrics, policy: PolicyFile) -> StepSummary:
     rows = [
-        {"criterion": entry.metric, "evaluator_version": verdicts.versions[entry.metric]}
+        {"criterion": entry.metric, "evaluator_version": measured.versions[entry.metric]}
         | {"status": entry.standing.status, "model_changed": entry.standing.model_changed}
         | agreement_columns(entry.standing.confusion, policy.policy)
-        for entry in inputs
+        for entry in measured.inputs
         if entry.standing and entry.scope is None
     ]
-    return save_if_new(store, STANDINGS, verdicts.run.run_id, rows)
+    return save_if_new(store, STANDINGS, measured.run.run_id, rows)
 
 
-def _save_metrics(store: Store, verdicts: RunVerdicts, metrics: Sequence[Metric], policy: PolicyFile) -> StepSummary:
+def save_metrics(store: Store, measured: RunMetrics, policy: PolicyFile) -> StepSummary:
     level = policy.policy.confidence_level
-    rows = [metric_row(metric, level) | {"evaluator_version": verdicts.versions[metric.metric]} for metric in metrics]
-    return save_if_new(store, METRICS, verdicts.run.run_id, rows)
+    rows = [
+        metric_row(metric, level) | {"evaluator_version": measured.versions[metric.metric]}
+        for metric in measured.metrics
+    ]
+    return save_if_new(store, METRICS, measured.run.run_id, rows)
 
 
-def _save_decisions(store: Store, report: GateReport, policy: PolicyFile) -> StepSummary:
+def save_decisions(store: Store, report: GateReport, policy: PolicyFile) -> StepSummary:
     whole = gate_columns(report.policy, report.outcome, report.evidence) | {
         "labels_digest": labels_digest(report.inputs)
     }

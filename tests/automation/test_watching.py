@@ -80,7 +80,7 @@ def test_a_run_by_hand_leaves_it_nothing_to_do(project):
     sensor = Sensor(project)
     project.replace("c1", seed=99)
     assert not sensor.tick()
-    with Project(project.root) as other, other.project_lock():
+    with Project(project.root) as other, other.lock():
         assert (sensor.tick(), sensor.last.message) == (None, "A run is at work.")
     project.evaluate()
     assert sensor.settle() == []

@@ -16,9 +16,8 @@ from PIL import Image
 
 import oloproof
 from oloproof_pipeline.cli.app import invoke
-from oloproof_pipeline.engine import cases, media_records, outputs, verdicts
+from oloproof_pipeline.engine import cases, deciding, media_records, outputs, verdicts
 from oloproof_pipeline.project.project import Options, Project
-from oloproof_pipeline.release import gating
 from oloproof_pipeline.store.runs import new_run_id
 
 COMMAND = [sys.executable, "-m", "oloproof_pipeline"]
@@ -105,9 +104,9 @@ class Folder:
             outputs.execute_cases(pipeline, run_id)
             media_records.index_media(pipeline, run_id)
             verdicts.judge_cases(pipeline, run_id, list(pipeline.config.evaluators))
-            gating.assess_judges(pipeline, run_id)
-            gating.compute_metrics(pipeline, run_id)
-            gating.decide_gate(pipeline, run_id)
+            deciding.assess_judges(pipeline, run_id)
+            deciding.compute_metrics(pipeline, run_id)
+            deciding.decide_gate(pipeline, run_id)
         return pipeline
 
     def sql(self, query, *parameters):
