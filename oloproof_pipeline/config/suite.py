@@ -35,6 +35,7 @@ class Suite(MetricSettings):
     dataset: DatasetEntry
     system: System
     evaluators: tuple[dict[str, Any], ...] = Field(min_length=1)
+    replicates: int = Field(default=1, ge=1, le=1000)
     concurrency: Concurrency = Field(default_factory=Concurrency)
     pricing: dict[str, Price] = Field(default_factory=dict)
     egress: Egress = Field(default_factory=Egress)

@@ -41,12 +41,12 @@ def freeze_cases(project: Project, run_id: str) -> StepSummary:
     dataset_digest = dataset.digest(project.index.digest)
     with project.lock():
         with project.store.writer(CASES, run_id) as writer:
-            for position, case in enumerate(dataset.cases(project.progress.note)):
+            for case in dataset.cases(project.progress.note):
                 expected = None if case.expected is None else to_json(case.expected)
                 fields = {"input": to_json(case.input), "expected": expected, "metadata": to_json(case.metadata)}
-                writer.add(
-                    {"run_id": run_id, "case_id": case.id, "position": position, "group_id": case.group_id, **fields}
-                )
+                for replicate in range(config.suite.replicates):
+                    place = {"position": writer.rows, "replicate": replicate}
+                    writer.add({"run_id": run_id, "case_id": case.id, "group_id": case.group_id, **place, **fields})
             if dataset_digest is None or dataset.digest(project.index.digest) != dataset_digest:
                 raise RunStopped(f"{dataset.uri} changed while it was read. Run again.")
         run = Run(
@@ -62,7 +62,8 @@ def freeze_cases(project: Project, run_id: str) -> StepSummary:
             code_files=to_json(code_files(project)),
             dataset=dataset.uri,
             dataset_digest=dataset_digest,
-            cases=writer.rows,
+            cases=writer.rows // config.suite.replicates,
+            replicates=config.suite.replicates,
             criteria=list(config.evaluators),
             slices=list(config.suite.slices),
             started_at=started_at,

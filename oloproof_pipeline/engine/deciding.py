@@ -39,5 +39,6 @@ def decide_gate(project: Project, run_id: str) -> tuple[StepSummary, GateReport]
 def _with_content_digest(project: Project, run: Run) -> Run:
     if run.content_digest:
         return run
-    ids, keys = project.store.columns(OUTPUTS, run.run_id, ("case_id", "content_key"))
+    ids, replicates, keys = project.store.columns(OUTPUTS, run.run_id, ("case_id", "replicate", "content_key"))
+    ids = [f"{case_id}\0{n}" if n else case_id for case_id, n in zip(ids, replicates, strict=True)]
     return replace(run, content_digest=digest_of(dict(zip(ids, keys, strict=True))))

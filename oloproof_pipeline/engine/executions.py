@@ -104,6 +104,7 @@ class Executions:
             key, reusable = _key(case, after) if steady else lookup.key, steady and execution.error is None
             answer["cache_key"] = f"{self.cache.name}/{key[-16:]}"
             self.cache.put(key, answer, reusable=reusable)
+            self._runner.kept(case)
         return answer
 
     def _why_absent(self, key: str) -> str:
@@ -137,7 +138,7 @@ class Executions:
 
 
 def _key(case: Case, named: Named) -> str:
-    return digest_of([case.id, case.input, list(named.values())])
+    return digest_of([case.id, case.input, list(named.values()), *([case.replicate] if case.replicate else [])])
 
 
 def _answer(execution: Execution, media: list[dict[str, Any]], named: Named, why: str | None) -> dict[str, Any]:

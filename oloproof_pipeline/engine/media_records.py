@@ -14,7 +14,7 @@ def index_media(project: Project, run_id: str) -> StepSummary:
     with project.stage(run_id):
         if frozen := project.written(MEDIA, run_id):
             return frozen
-        outputs = project.store.scan(OUTPUTS, run_id, columns=("run_id", "case_id", "position", "media"))
+        outputs = project.store.scan(OUTPUTS, run_id, columns=("run_id", "case_id", "position", "replicate", "media"))
         rows = (row | item | {"item": n} for row in outputs for n, item in enumerate(json.loads(row["media"])))
         with project.store.writer(MEDIA, run_id) as writer:
             for row, digest in digests_now(project, ((row, row["uri"]) for row in rows)):

@@ -95,6 +95,7 @@ def _row(result: Answered, tally: StepSummary) -> Row:
     output = answer["output"] and [json.loads(answer["output"])]
     return {
         "case_id": case.id,
+        "replicate": case.replicate,
         "status": "ok" if answer["error"] is None else "error",
         "output": answer["output"],
         "error_code": answer["code"],

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 
 from oloproof_pipeline.config.suite import Price
 from oloproof_pipeline.engine.judging import Judging, Question, is_judge
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.evaluators.base import Evaluator
+from oloproof_pipeline.evaluators.base import Evaluator, Verdict
 from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.store.records import Record, records
 from oloproof_pipeline.store.store import Row
@@ -35,6 +36,7 @@ def judge_cases(project: Project, run_id: str, criteria: Collection[str]) -> dic
             closing(Judging(project, evaluators).verdicts(records(store, run_id)))
         ):
             case = {"run_id": run_id, "case_id": record.case.id, "position": record.position}
+            case["replicate"] = record.case.replicate
             for question, writer, tally, price in zip(questions, writers, tallies, prices, strict=True):
                 writer.add(case | _row(question, tally, price))
             project.progress.advance()
@@ -73,6 +75,7 @@ def register(project: Project, evaluator: Evaluator) -> None:
         "needs_validation": evaluator.needs_validation,
         "model": evaluator.called_model,
         "rubric": evaluator.rubric,
+        "scale": to_json(asdict(evaluator.score_scale)) if evaluator.score_scale else None,
         # An address may carry a password, or a key in its query.
         "options": re.sub(r'("https?://)(?:[^/@"]*@)?([^?"]*)\??[^"\\]*', r"\1\2", options),
     }
@@ -90,6 +93,10 @@ def hold_to_cap(project: Project, needed: dict[str, int]) -> None:
 
 def _row(question: Question, tally: StepSummary, price: Price | None) -> Row:
     evaluator, verdict, cost = question.evaluator, question.verdict or {}, None
+    if "score" in verdict:
+        given = Verdict(verdict["status"], verdict["reason"], score=verdict["score"], weight=verdict.get("weight"))
+        graded = asdict(evaluator.graded(given))
+        verdict = verdict | {name: graded[name] for name in ("status", "reason", "code", "score", "weight")}
     tokens = verdict.get("input_tokens"), verdict.get("output_tokens")
     if question.from_cache:
         tally.reused += 1

@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from oloproof_pipeline.config.block import Block
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.metrics.scale import Scale
 from oloproof_pipeline.values import digest_of
 
 T = TypeVar("T")
@@ -98,6 +99,8 @@ class Evaluator(Block):
     implementation: ClassVar[int] = 1
     # Options that cannot change a verdict, as pydantic's `exclude` takes them.
     unversioned: ClassVar[dict[str, Any]] = {}
+    # Options that only `graded` reads. They are part of the version, but not of what verdicts are reused under.
+    grading_options: ClassVar[frozenset[str]] = frozenset()
 
     _root: Path = PrivateAttr()
 
@@ -115,14 +118,24 @@ class Evaluator(Block):
     @cached_property
     def work_version(self) -> str:
         """What verdicts are reused under: a renamed criterion pays for nothing again."""
-        names = {"criterion": True, "on_execution_error": True}
+        names = dict.fromkeys(("criterion", "on_execution_error", *self.grading_options), True)
         # Defaults are left out so that a release which adds an option keeps every version.
         options = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=names | self.unversioned)
         return digest_of([self.type, self.implementation, options, self.named_content()])
 
     @cached_property
     def version(self) -> str:
-        return digest_of([self.work_version, self.criterion, self.on_execution_error])
+        grading = self.model_dump(mode="json", exclude_defaults=True, include=set(self.grading_options))
+        return digest_of([self.work_version, self.criterion, self.on_execution_error, *filter(None, [grading])])
+
+    @property
+    def score_scale(self) -> Scale | None:
+        """What its scores mean. None where it gives only a pass or a fail."""
+        return None
+
+    def graded(self, verdict: Verdict) -> Verdict:
+        """The verdict as it is recorded, from the one that was given or cached."""
+        return verdict
 
     @property
     def needs_validation(self) -> bool:

@@ -10,9 +10,13 @@ from oloproof_pipeline.values import nearest
 TYPES = {
     "audio_check": "AudioCheck",
     "audio_matches_reference": "AudioMatchesReference",
+    "checklist_judge": "ChecklistJudge",
     "contains": "Contains",
+    "embedding_similarity": "EmbeddingSimilarity",
+    "error_rate": "ErrorRate",
     "exact_match": "ExactMatch",
     "image_matches_reference": "ImageMatchesReference",
+    "image_similarity": "ImageSimilarity",
     "json_schema": "JsonSchema",
     "media_check": "MediaCheck",
     "python": "Python",

@@ -12,7 +12,7 @@ from oloproof_pipeline.store.disk import open_parquet
 from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import CASES, OUTPUTS, VERDICTS
 
-_CASE_COLUMNS = ("case_id", "input", "expected", "metadata", "group_id")
+_CASE_COLUMNS = ("case_id", "input", "expected", "metadata", "group_id", "replicate")
 _OUTPUT_COLUMNS = ("position", "output", "error_code", "error", "media", "named_files", "content_key")
 
 
@@ -59,7 +59,8 @@ def version_in(verdicts: Path) -> tuple[str, str]:
 
 def _case(row: Row) -> Case:
     expected = json.loads(row["expected"] or "null")
-    return Case(row["case_id"], json.loads(row["input"]), expected, json.loads(row["metadata"]), row["group_id"])
+    metadata = json.loads(row["metadata"])
+    return Case(row["case_id"], json.loads(row["input"]), expected, metadata, row["group_id"], row["replicate"] or 0)
 
 
 def _record(case: Case, row: Row) -> Record:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.store import RUN_ID, Row, Store
-from oloproof_pipeline.store.tables import RUNS
+from oloproof_pipeline.store.tables import RUNS, TAGS
 from oloproof_pipeline.values import storable
 
 if TYPE_CHECKING:
@@ -42,6 +42,10 @@ class Run:
     stop_reason: str | None = None
     content_digest: str | None = None
     replicates: int = 1
+    partial: str | None = None
+    overrides: list[str] | None = None
+    git_commit: str | None = None
+    git_dirty: bool | None = None
 
     @property
     def rows(self) -> int:
@@ -90,10 +94,20 @@ class Runs:
     def newest_first(self) -> Iterator[Run]:
         return (self.get(run_id) for run_id in self.ids())
 
+    def tags(self) -> dict[str, list[str]]:
+        """Each tagged run's tags, by its id."""
+        tags: dict[str, list[str]] = {}
+        for row in self._store.rows(TAGS):
+            tags.setdefault(row["run_id"], []).append(row["tag"])
+        return tags
+
     def find(self, name: str) -> Run:
-        """By id, a unique prefix or suffix of one, `latest` or `latest~N`."""
+        """By id, a tag, a unique prefix or suffix of an id, `latest` or `latest~N`."""
         if RUN_ID.fullmatch(name):
             return self.get(name)
+        tagged = [run_id for run_id, tags in self.tags().items() if name in tags]
+        if tagged:
+            return self.get(max(tagged))
         ids = self.ids()
         if not ids:
             raise ConfigError(

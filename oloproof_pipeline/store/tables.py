@@ -115,6 +115,10 @@ RUNS = Table("runs", "One row per run.", ("run_id",), (
     ("dataset_digest", TEXT, "Digest of the dataset file."),
     ("cases", COUNT, "How many cases it has."),
     ("replicates", COUNT, "How often each case was executed; null in an older store, where it is 1."),
+    ("partial", TEXT, "For a trial, the option that chose its cases; null for a run of the whole dataset."),
+    ("overrides", TEXTS, "Each `KEY=VALUE` that `run --set` gave."),
+    ("git_commit", TEXT, "The commit that the project's folder was at; null outside a repository."),
+    ("git_dirty", FLAG, "Whether tracked files differed from that commit."),
     ("criteria", TEXTS, "The criteria that it began with, in order. A backfill may add others to `verdicts`."),
     ("slices", TEXTS, "The slices that it reports."),
     ("content_digest", TEXT, "Digest of every case's id and `content_key`; null until it completes."),
@@ -162,7 +166,7 @@ MEDIA = Table("media", "Every file that a case received or produced, by referenc
 VERDICTS = Table("verdicts", "One row per case and criterion.", ("run_id", "criterion"), (
     *_CASE,
     *_EVALUATOR,
-    ("status", TEXT, "`pass`, `fail`, `missing` or `excluded`."),
+    ("status", TEXT, "`pass`, `fail`, `missing`, `excluded`, or `scored` for a score with no threshold."),
     ("code", TEXT, "Why it is missing, such as `no_media`."),
     ("reason", TEXT, "What was measured, or what the judge said."),
     ("source", TEXT, "`measured`, or `judge` where the reason is a judge's unverified words."),
@@ -186,6 +190,7 @@ EVALUATORS = Table("evaluators", "Every evaluator version that has given verdict
     ("needs_validation", FLAG, "Whether it decides only once labels agree with it."),
     ("model", TEXT, "The model that it calls."),
     ("rubric", TEXT, "A judge's rubric."),
+    ("scale", TEXT, "JSON: the unit, range and direction of its scores; null if it gives none."),
     ("options", TEXT, "JSON: its entry in oloproof.yaml."),
 ))  # fmt: skip
 SAMPLES = Table("samples", "The cases drawn for labelling, one row each.", ("sample_id",), (
@@ -248,7 +253,11 @@ COMPARISONS = Table("comparisons", "Two runs, one row per criterion and slice.",
     ("rules", pa.list_(pa.struct([column[:2] for column in _RULE])), "Its rules, with the columns of `decisions`."),
     *_GATE,
 ))  # fmt: skip
+TAGS = Table("tags", "The names given to runs. A name stands for the newest run that has it.", ("tag", "run_id"), (
+    ("tag", TEXT, "The name."),
+    _RUN,
+))  # fmt: skip
 
 RUN_TABLES = (RUNS, CASES, OUTPUTS, MEDIA, VERDICTS, STANDINGS, METRICS, DECISIONS, COMPARISONS)
-PROJECT_TABLES = (EVALUATORS, SAMPLES, LABELS, VALIDATIONS)
+PROJECT_TABLES = (EVALUATORS, SAMPLES, LABELS, VALIDATIONS, TAGS)
 TABLES = {table.name: table for table in (*RUN_TABLES, *PROJECT_TABLES)}

@@ -98,6 +98,14 @@ class Runner(ABC):
     def call(self, case: Case, run_id: str) -> Execution:
         """One try. A failure of the system is an Execution with an error, never an exception."""
 
+    def kept(self, case: Case) -> None:  # noqa: B027
+        """The case's execution is in the cache, so whatever was stored to resume it may go."""
+
+    @property
+    def called_model(self) -> str | None:
+        """The model that a call pays for, by its name in `pricing`."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """End whatever `start` began."""
 

@@ -1,0 +1,1 @@
+"""Which of several runs is better: pairwise preferences, and ranking against a baseline."""
