@@ -32,6 +32,10 @@ class MediaFile:
         self._derived: dict[Callable[..., Any], Any] = {}
         self._lock = threading.RLock()
 
+    def __reduce__(self) -> tuple[type["MediaFile"], tuple[MediaItem, Path]]:
+        """Only the reference is pickled. Another process reads and verifies the bytes for itself."""
+        return MediaFile, (self.item, self._root)
+
     def derive(self, work: Callable[["MediaFile"], T]) -> T:
         """`work(self)`, computed once however many evaluators ask."""
         with self._lock:

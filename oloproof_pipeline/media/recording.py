@@ -36,23 +36,23 @@ class VideoFacts:
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class RecordingFacts:
     duration_s: float
     video: VideoFacts | None
     sound: SoundFacts | None
 
 
-def inspect_recording(file: MediaFile) -> Recording:
+def inspect_recording(file: MediaFile) -> RecordingFacts:
     """What the file holds. All of it is decoded, so damage anywhere raises DamagedMedia."""
     return file.derive(_inspect)
 
 
-def _inspect(file: MediaFile) -> Recording:
+def _inspect(file: MediaFile) -> RecordingFacts:
     timeline, sound = timeline_of(file), inspect_sound(file)
     if timeline:
-        return Recording(timeline.duration_s, _watch(file, timeline), sound)
+        return RecordingFacts(timeline.duration_s, _watch(file, timeline), sound)
     assert sound is not None
-    return Recording(sound.duration_s, None, sound)
+    return RecordingFacts(sound.duration_s, None, sound)
 
 
 def _watch(file: MediaFile, timeline: Timeline) -> VideoFacts:

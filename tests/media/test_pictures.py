@@ -1,6 +1,7 @@
 """Pictures are measured as a person sees them, and damage is noticed."""
 
 import io
+import pickle
 import zlib
 
 import imagehash
@@ -192,3 +193,14 @@ def test_a_changed_file_stops_the_run_and_is_not_called_damaged(tmp_path, monkey
     saved(photo(1), path)
     with pytest.raises(MediaChanged):
         verdict(MediaCheck, file, min_width=1)
+
+
+def test_a_pickled_file_carries_no_bytes_and_is_verified_again(tmp_path):
+    file = recorded(saved(photo(), tmp_path / "a.png"))
+    facts = inspect_picture(file)
+    pickled = pickle.dumps(file)
+    assert len(pickled) < 1000
+    assert inspect_picture(pickle.loads(pickled)) == facts
+    saved(photo(1), tmp_path / "a.png")
+    with pytest.raises(MediaChanged):
+        inspect_picture(pickle.loads(pickled))
