@@ -1,1 +1,1 @@
-"""The HTTP client set-up that systems, judges, media and webhooks share."""
+"""The HTTP set-up that systems, judges, media, webhooks and pushes share. Only `client` imports httpx."""
