@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import av
 from av.container import InputContainer
@@ -21,6 +21,8 @@ _DEMUXERS = {"m4a": "mp4", "webm": "matroska", "mkv": "matroska"}
 _OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(limits.MAX_FRAME_PIXELS)}
 # By default a decoder hides an error under a guess at the lost picture or sound.
 STRICT = {"err_detect": "crccheck+explode", "max_pixels": str(limits.MAX_FRAME_PIXELS)}
+# av 18 refuses a title that is not UTF-8 unless it is told otherwise. av 19 has no such argument.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def opened(file: MediaFile, **options: str) -> Iterator[InputContainer]:
             # RF64 written to a pipe states a length of 0, which FFmpeg believes.
             if file.head().startswith(b"RF64") and not any(file.head()[20:36]):
                 options["ignore_length"] = "1"
-            with av.open(readable, "r", demuxer, options=_OPTIONS | options, metadata_errors="ignore") as container:
+            with av.open(readable, "r", demuxer, options=_OPTIONS | options, **_LENIENT_TAGS) as container:
                 yield container
         except MemoryError as error:
             raise NoAnswer("media_too_large", f"{file.item.label}: too large to decode") from error

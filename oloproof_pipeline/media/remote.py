@@ -1,6 +1,7 @@
 """Media behind `http(s)://` and `s3://`. An object's ETag tells whether it changed, so it need not be fetched again."""
 
 import functools
+import re
 import tempfile
 import threading
 import time
@@ -8,13 +9,15 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import tenacity
 
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer, ServerDown
-from oloproof_pipeline.values import without_secrets
+from oloproof_pipeline.media.uris import S3_VERSION
+from oloproof_pipeline.values import digest_of, without_secrets
 
 T = TypeVar("T")
 
@@ -25,8 +28,11 @@ BLOCK_BYTES = 2**20
 TRIES = 3
 DOWN_AFTER_S = 10
 DOWN_AFTER_FAILURES = 3
-LEFT_ALONE_S = 20
+SKIPPED_FOR_S = 20
 SETTLED_AFTER_S = 2
+
+# Those of S3, Google Cloud Storage and CloudFront.
+_SIGNING_PARAMETER = re.compile(r"(X-Amz-[\w-]+|X-Goog-[\w-]+|AWSAccessKeyId|Expires|Key-Pair-Id|Policy|Signature)=")
 
 
 @dataclass
@@ -34,8 +40,16 @@ class _Server:
     """A host or bucket. Once it seems down, its files fail at once for a while, rather than each after a wait."""
 
     failures: int = 0
-    alone_until: float = 0
+    skipped_until: float = 0
     cause: str = ""
+
+
+class _ObjectFacts(NamedTuple):
+    """`location` is a digest of the address that answered, if it was redirected: an ETag speaks for one address."""
+
+    size: object
+    etag: str
+    location: str = ""
 
 
 _servers: dict[str, _Server] = {}
@@ -44,18 +58,20 @@ _one_client = threading.Lock()
 
 def signature(uri: str) -> str | None:
     """None where the server gives no strong ETag. Last-Modified would miss two writes in one second."""
-    size, etag = _reach(uri, lambda: _s3_facts(uri) if uri.startswith("s3://") else _http_facts(uri))
-    return f"{size}:{etag.encode().hex()}" if etag and not etag.startswith("W/") else None
+    facts = _request(uri, lambda: _s3_facts(uri) if uri.startswith("s3://") else _http_facts(uri))
+    if not facts.etag or facts.etag.startswith("W/"):
+        return None
+    return f"{facts.size}:{facts.etag.encode().hex()}{facts.location}"
 
 
 def download(uri: str, max_bytes: int) -> IO[bytes]:
     """The object in a nameless temporary file, which is gone once it is closed."""
-    return _reach(uri, lambda: _spool(uri, max_bytes))
+    return _request(uri, lambda: _spool(uri, max_bytes))
 
 
-def _s3_facts(uri: str) -> tuple[object, str]:
-    facts = _s3().info(uri, refresh=True)
-    return _object_size(facts), facts.get("ETag", "")
+def _s3_facts(uri: str) -> _ObjectFacts:
+    facts = _s3(uri).info(uri, refresh=True)
+    return _ObjectFacts(_object_size(facts), facts.get("ETag", ""))
 
 
 def _object_size(facts: dict[str, Any]) -> int:
@@ -65,13 +81,22 @@ def _object_size(facts: dict[str, Any]) -> int:
     return int(facts["size"])
 
 
-def _http_facts(uri: str) -> tuple[object, str]:
+def _http_facts(uri: str) -> _ObjectFacts:
     reply = _http().head(uri)
     if not reply.is_success:
         # A signed URL refuses HEAD. The headers of a GET say the same, and its body is left unread.
         with _http().stream("GET", uri) as reply:
             _check(reply)
-    return reply.headers.get("content-length"), "" if _just_written(reply.headers) else reply.headers.get("etag", "")
+    etag = "" if _just_written(reply.headers) else reply.headers.get("etag", "")
+    location = digest_of(_unsigned(str(reply.url))) if reply.history else ""
+    return _ObjectFacts(reply.headers.get("content-length"), etag, location)
+
+
+def _unsigned(url: str) -> str:
+    """The address without the parameters that sign it, which differ in every redirect to the same object."""
+    parts = urlsplit(url)
+    kept = [parameter for parameter in parts.query.split("&") if not _SIGNING_PARAMETER.match(parameter)]
+    return parts._replace(query="&".join(kept)).geturl()
 
 
 def _just_written(headers: httpx.Headers) -> bool:
@@ -83,16 +108,16 @@ def _just_written(headers: httpx.Headers) -> bool:
 
 
 def _spool(uri: str, max_bytes: int) -> IO[bytes]:
-    def hold(size: int) -> None:
+    def check_size(size: int) -> None:
         if size > max_bytes:
             raise NoAnswer("media_too_large", f"{_shown(uri)} is above the limit of {max_bytes // 2**30} GiB a file")
 
     deadline = time.monotonic() + DOWNLOAD_DEADLINE_S
-    with ExitStack() as stack, closing(_blocks(uri, hold)) as blocks:
+    with ExitStack() as stack, closing(_blocks(uri, check_size)) as blocks:
         spool = stack.enter_context(tempfile.TemporaryFile())
         for block in blocks:
             spool.write(block)
-            hold(spool.tell())
+            check_size(spool.tell())
             if time.monotonic() > deadline:
                 raise MediaUnavailable(f"{_shown(uri)} was still arriving after {DOWNLOAD_DEADLINE_S} s")
         spool.seek(0)
@@ -100,27 +125,27 @@ def _spool(uri: str, max_bytes: int) -> IO[bytes]:
     return spool
 
 
-def _blocks(uri: str, hold: Callable[[int], None]) -> Generator[bytes, None, None]:
+def _blocks(uri: str, check_size: Callable[[int], None]) -> Generator[bytes, None, None]:
     if uri.startswith("s3://"):
-        with _s3().open(uri, "rb", cache_type="none") as source:
-            hold(_object_size(source.details))
+        with _s3(uri).open(uri, "rb", cache_type="none") as source:
+            check_size(_object_size(source.details))
             yield from iter(lambda: source.read(8 * BLOCK_BYTES), b"")
         return
     with _http().stream("GET", uri) as reply:
         _check(reply)
-        hold(int(reply.headers.get("content-length", 0)))
+        check_size(int(reply.headers.get("content-length", 0)))
         yield from reply.iter_bytes()
 
 
 def _check(reply: httpx.Response) -> None:
     if reply.status_code != httpx.codes.OK:
-        passing = reply.is_server_error or reply.status_code == httpx.codes.TOO_MANY_REQUESTS
-        raise (ConnectionError if passing else OSError)(f"the server answered {reply.status_code}")
+        temporary = reply.is_server_error or reply.status_code == httpx.codes.TOO_MANY_REQUESTS
+        raise (ConnectionError if temporary else OSError)(f"the server answered {reply.status_code}")
 
 
-def _reach(uri: str, ask: Callable[[], T]) -> T:
+def _request(uri: str, ask: Callable[[], T]) -> T:
     server, began = _servers.setdefault(uri.split("/")[2], _Server()), time.monotonic()
-    if began < server.alone_until:
+    if began < server.skipped_until:
         raise ServerDown(f"{_shown(uri)} cannot be read: its server seems down ({server.cause})")
     # One dropped connection must not make a case missing, or have it executed again.
     retrying = tenacity.Retrying(
@@ -139,7 +164,7 @@ def _reach(uri: str, ask: Callable[[], T]) -> T:
         cause = without_secrets(cause.replace(uri, _shown(uri))) or type(error).__name__
         server.failures = server.failures + 1 if _is_outage(error) else 0
         if server.failures >= DOWN_AFTER_FAILURES:
-            server.alone_until, server.cause = time.monotonic() + LEFT_ALONE_S, cause
+            server.skipped_until, server.cause = time.monotonic() + SKIPPED_FOR_S, cause
         refusal = ServerDown if _is_outage(error) else MediaUnavailable
         raise refusal(f"{_shown(uri)} cannot be read: {cause}") from None
     server.failures = 0
@@ -165,13 +190,14 @@ def _http() -> httpx.Client:
     return httpx.Client(timeout=timeout, follow_redirects=True, headers=headers)
 
 
-def _s3() -> Any:
+def _s3(uri: str) -> Any:
+    # Only where a version is named: a client that knows versions needs s3:GetObjectVersion for every read.
     with _one_client:
-        return _s3_client()
+        return _s3_client(version_aware=S3_VERSION in uri)
 
 
 @functools.cache
-def _s3_client() -> Any:
+def _s3_client(*, version_aware: bool) -> Any:
     """Endpoint and credentials come from the usual AWS_* variables and files."""
     import fsspec
 
@@ -183,7 +209,13 @@ def _s3_client() -> Any:
         "max_pool_connections": 32,
     }
     try:
-        client = fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True, config_kwargs=settings)
+        client = fsspec.filesystem(
+            "s3",
+            use_listings_cache=False,
+            skip_instance_cache=True,
+            version_aware=version_aware,
+            config_kwargs=settings,
+        )
     except ImportError as error:
         raise ConfigError('s3:// media need the s3 extra: in the checkout, run `pip install ".[s3]"`.') from error
     client.retries = 1

@@ -5,18 +5,18 @@ import os
 import re
 import stat
 import time
+import unicodedata
 from pathlib import Path
 from typing import IO
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from oloproof_pipeline.errors import MediaUnavailable, NoAnswer
 
 MAX_FILE_BYTES = 16 * 2**30
 REMOTE_SCHEMES = ("http://", "https://", "s3://")
+S3_VERSION = "?versionId="
 
 _PLAIN = re.compile(r"(?:[\w-][\w .-]*/)*[\w-][\w .-]*")
-# Not urlsplit, which raises for a host such as "[".
-_URI_PATH = re.compile(r"[^:]*://[^/?#]*([^?#]*)")
 
 
 def is_remote(uri: str) -> bool:
@@ -27,8 +27,25 @@ def local_path(root: Path, uri: str) -> str:
     """The path of a `file://` URI, an absolute path, or a path relative to the project."""
     if uri.startswith("file://"):
         path = _path_of(uri)
-        return path.lstrip("/") if os.name == "nt" else path
-    return os.path.join(root, uri)
+        return _as_stored(path.lstrip("/") if os.name == "nt" else path)
+    return _as_stored(os.path.join(root, uri))
+
+
+def _as_stored(path: str) -> str:
+    """The path as the disk spells it. A Mac may store "è" as two characters, where a keyboard types one."""
+    if path.isascii() or os.path.lexists(path):
+        return path
+    typed_folder, name = os.path.split(path)
+    if typed_folder == path:
+        return path
+    folder = _as_stored(typed_folder)
+    if name.isascii() or os.path.lexists(os.path.join(folder, name)):
+        return os.path.join(folder, name)
+    for form in ("NFD", "NFC"):
+        candidate = os.path.join(folder, unicodedata.normalize(form, name))
+        if os.path.lexists(candidate):
+            return candidate
+    return os.path.join(folder, name)
 
 
 def portable(root: Path, place: str) -> str:
@@ -88,15 +105,24 @@ def measure(source: IO[bytes]) -> tuple[str, int]:
 
 def _path_of(uri: str) -> str:
     # An S3 key is not escaped: "#", "?" and "%" are part of its name.
-    found = None if uri.startswith("s3://") else _URI_PATH.match(uri)
-    return unquote(found[1]) if found else uri
+    if uri.startswith("s3://"):
+        return uri.partition(S3_VERSION)[0]
+    if not uri.startswith(("http://", "https://", "file://")):
+        return uri
+    try:
+        return unquote(urlsplit(uri).path)
+    except ValueError:
+        # A malformed host. The file is reported as missing when it is read.
+        return uri
 
 
 def _stat(root: Path, uri: str) -> os.stat_result:
     try:
         facts = os.stat(local_path(root, uri))
-    except (OSError, ValueError) as error:
-        raise MediaUnavailable(f"{uri} cannot be read: {getattr(error, 'strerror', error)}") from error
+    except OSError as error:
+        raise MediaUnavailable(f"{uri} cannot be read: {error.strerror}") from error
+    except ValueError as error:
+        raise MediaUnavailable(f"{uri!r} cannot be read: no file can have that name") from error
     # Opening a pipe or a device could block for ever.
     if not stat.S_ISREG(facts.st_mode):
         raise MediaUnavailable(f"{uri} is not a file")

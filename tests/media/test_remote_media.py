@@ -241,6 +241,42 @@ def test_an_etag_that_could_miss_a_change_is_not_trusted(web, tmp_path, judge, e
     assert project.cli("gate", "latest").code == 5
 
 
+def test_a_redirect_to_another_file_of_the_same_size_and_etag_is_a_change(web, tmp_path, judge):
+    web.etag = '"second-and-size"'
+    web.redirects = {f"latest/{name}": web.uri(name) for name in NAMES}
+    project = project_on(web, tmp_path, judge, lambda name: web.uri(f"latest/{name}"))
+    project.evaluate()
+    web.downloads.clear()
+    assert (project.cli("gate", "latest").code, web.downloads) == (0, [])
+    web.redirects["latest/c1.png"] = web.uri("c2.png")
+    assert project.cli("gate", "latest").code == 5
+
+
+def test_only_the_signing_parameters_of_a_redirect_may_change(web):
+    def signature(query):
+        web.redirects["latest.png"] = f"{web.uri('a.png')}?{query}"
+        return remote.signature(web.uri("latest.png"))
+
+    assert signature("v=1&X-Amz-Signature=1&Expires=1") == signature("v=1&X-Amz-Signature=2&Expires=2")
+    assert len({signature("v=1"), signature("v=2"), remote.signature(web.uri("a.png"))}) == 3
+
+
+@pytest.mark.slow
+def test_an_s3_address_with_a_version_reads_that_version():
+    with media_servers.bucket() as bucket:
+        bucket.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+        version = bucket.client.put_object(Bucket=bucket.name, Key="a.png", Body=b"first")["VersionId"]
+        pinned = bucket.uri(f"a.png?versionId={version}")
+        signature = remote.signature(pinned)
+        bucket.put("a.png", b"later")
+        assert (read(pinned), read(bucket.uri("a.png"))) == (b"first", b"later")
+        assert (remote.signature(pinned), uris.file_name(pinned)) == (signature, "a.png")
+        bucket.delete("a.png")
+        assert read(pinned) == b"first"
+        with pytest.raises(MediaUnavailable):
+            read(bucket.uri("a.png?versionId=unknown"))
+
+
 def test_a_server_that_refuses_head_still_gives_a_signature(web):
     known = remote.signature(web.uri("a.png"))
     web.answers_head = False

@@ -1,6 +1,7 @@
 """Decoding sound, audio_check and audio_matches_reference."""
 
 import io
+import os
 import re
 
 import numpy as np
@@ -205,3 +206,11 @@ def test_other_sounds_do_not_match(tmp_path):
     assert "1 s longer than the reference" in compare(np.concatenate([original, np.zeros(48000)])).reason
     result = verdict(AudioMatchesReference, reference, reference=clip(tmp_path / "mute.mp4", panning()))
     assert (result.code, result.reason) == ("reference_unavailable", "the reference cannot be used: it has no sound")
+
+
+@pytest.mark.parametrize("name", ["flac", "mkv", "m4a"])
+def test_a_title_that_is_not_utf8_is_no_damage(tmp_path, name):
+    title = os.fsdecode("title=crème".encode("cp1252"))
+    source, path = wav(tmp_path / "a.wav", tone()), tmp_path / f"a.{name}"
+    run_tool("ffmpeg", "-v", "error", "-i", source, "-metadata", title, "-metadata:s:a", title, path)
+    assert verdict(MediaCheck, path, min_duration_s=0.9).status == "pass"

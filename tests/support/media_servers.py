@@ -37,6 +37,7 @@ class Web(_Served):
     def __init__(self):
         super().__init__()
         self.files, self.faults, self.headers, self.etag, self.answers_head = {}, [], {}, '"{}"', True
+        self.redirects = {}
 
     def uri(self, name):
         return f"http://127.0.0.1:{self.port}/{quote(name)}"
@@ -59,6 +60,12 @@ class _Handler(BaseHTTPRequestHandler):
         web.requests += 1
         fault = web.faults.pop(0) if web.faults else None
         if fault == "hang_up":
+            return
+        if name in web.redirects:
+            self.send_response(302)
+            self.send_header("Location", web.redirects[name])
+            self.send_header("Content-Length", 0)
+            self.end_headers()
             return
         if isinstance(fault, int) or name not in web.files:
             self.send_error(fault or 404)
