@@ -7,7 +7,8 @@ import typer
 
 from oloproof_pipeline.cli.console import complain, say
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config
-from oloproof_pipeline.workbench.serving import is_loopback, listening
+from oloproof_pipeline.network.urls import is_loopback
+from oloproof_pipeline.workbench.serving import listening
 
 LOOPBACK = "127.0.0.1"
 

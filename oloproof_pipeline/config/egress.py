@@ -1,13 +1,48 @@
-"""The `egress` block of oloproof.yaml: what `oloproof push` keeps at home."""
+"""The `egress` key of oloproof.yaml: what `oloproof push` withholds."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal, get_args
+
+from pydantic import model_validator
 
 from oloproof_pipeline.config.block import Block
+from oloproof_pipeline.values import nearest
 
-Category = Literal["artifacts", "content"]
+Content = Literal["raw_inputs", "raw_outputs", "judge_rationales", "error_detail", "system_config", "label_notes"]
+Category = Literal["artifacts", "content", Content]
+
+CONTENT: frozenset[Category] = frozenset(get_args(Content))
+_PARTS: frozenset[Category] = CONTENT | {"artifacts"}
+# A run here records no spans, so this name is accepted and allows nothing.
+_LISTABLE = {*_PARTS, "span_names"}
 
 
 class Egress(Block):
-    """`artifacts` is where each file is kept; `content` is what went into a case, came out, and was said of it."""
+    """A mapping names what is withheld. A list names what may leave, and everything else is withheld.
+
+    `artifacts` is each file's path or URL. `content` stands for all the other categories.
+    """
 
     withhold: tuple[Category, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, given: Any) -> Any:
+        if not isinstance(given, list | tuple):
+            return given
+        for name in map(str, given):
+            if name not in _LISTABLE:
+                raise ValueError(f"a list names what may leave, and {name} is not one. {nearest(name, _LISTABLE)}")
+        return {"withhold": shortest(_PARTS.difference(given))}
+
+
+def expanded(categories: Iterable[Category]) -> frozenset[Category]:
+    """With `content` replaced by its parts."""
+    named = frozenset(categories)
+    return named - {"content"} | CONTENT if "content" in named else named
+
+
+def shortest(categories: Iterable[Category]) -> list[Category]:
+    """Sorted, with `content` in place of its parts if all of them are there."""
+    parts = expanded(categories)
+    return sorted(parts - CONTENT | {"content"} if parts >= CONTENT else parts)

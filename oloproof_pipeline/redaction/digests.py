@@ -1,4 +1,4 @@
-"""Keyed digests, which stand in a workspace for what stays at home.
+"""HMAC digests that replace withheld values in a push.
 
 A plain digest of `{"colour": "red"}` gives the value to anyone who can guess it, so these need the store's key.
 """
@@ -18,6 +18,8 @@ from oloproof_pipeline.views.cases import fields_of
 
 KEY_VARIABLE = "OLOPROOF_EGRESS_KEY"
 
+WRONG_KEY_ADVICE = f"Set {KEY_VARIABLE} as it was for the push, or restore that store's .oloproof/egress.key."
+
 _MARK = "withheld:sha256:"
 _SEAL = re.compile(_MARK + "([0-9a-f]{64})")
 
@@ -30,7 +32,7 @@ class Digester:
         return hmac.digest(self._key, text.encode(errors="surrogatepass"), "sha256").hex()
 
     def digest(self, digest: str) -> str:
-        """What stands for a digest of content."""
+        """What replaces a digest of content."""
         return "sha256:" + self.keyed(digest)
 
     def envelope(self, case_id: str, value: Any) -> str:
@@ -38,7 +40,7 @@ class Digester:
         return to_json([self.keyed(to_json([case_id, value])), fields_of(value)])
 
     def seal(self, case_id: str, value: Any) -> str:
-        """What stands for a value: the sha256 of its envelope, which a browser can check."""
+        """What replaces a withheld value: the sha256 of its envelope, which a browser can check."""
         return _MARK + hashlib.sha256(self.envelope(case_id, value).encode()).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Finding where a file is kept in any text, however it is spelled there, and putting a stand-in in its place."""
+"""Replacing a file's path or URL with a stand-in name, in any text and however it is spelled there."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.redaction.digests import Digester
-from oloproof_pipeline.values import without_secrets
 
 # A shorter name with no extension, such as the `1` of /images/1, is more likely to be an ordinary word.
 MIN_BARE_NAME = 6
@@ -23,10 +23,10 @@ _REST_OF_PATH = re.compile(r"(?:[/\\?][^\s\"']+)?")
 
 
 class PathRedactor:
-    """It knows the recorded places, and takes any other word that ends as a media file's name does for one too."""
+    """Finds the recorded paths and URLs, and any other word that has a media file's extension."""
 
-    def __init__(self, root: Path, locations: Iterable[str], sealer: Digester) -> None:
-        self._sealer = sealer
+    def __init__(self, root: Path, locations: Iterable[str], digester: Digester) -> None:
+        self._digester = digester
         self._known = {spelling for uri in {str(root), *locations} for spelling in _spellings(root, uri)}
         # A run may have 100,000 places, too many for one pattern. They are looked up by how they end.
         self._lengths: dict[str, set[int]] = {}
@@ -36,7 +36,7 @@ class PathRedactor:
     def stand_in(self, place: str) -> str:
         """The same for the same place, so that runs still pair. It keeps the extension, which is the file's type."""
         extension = os.path.splitext(uris.file_name(place))[1].lower()
-        return f"withheld-{self._sealer.keyed(place)[:12]}{extension if extension in _EXTENSIONS else ''}"
+        return f"withheld-{self._digester.keyed(place)[:12]}{extension if extension in _EXTENSIONS else ''}"
 
     def hide(self, text: str) -> str:
         parts, done = [], 0

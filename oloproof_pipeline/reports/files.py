@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Self
 
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project, stop_reason
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports import junit, markdown, words
-from oloproof_pipeline.values import without_secrets
 
 UNFINISHED = "The command began and did not finish."
 _PROJECT_SUFFIXES = (".yaml", ".yml", ".py", ".json", ".jsonl", ".csv", ".tsv", ".parquet")

@@ -11,6 +11,7 @@ from oloproof_pipeline.errors import DamagedMedia, MediaChanged, NoAnswer
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.release.staleness import changes_since
@@ -18,7 +19,7 @@ from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import VERDICTS
 from oloproof_pipeline.threads import Job, in_order
-from oloproof_pipeline.values import as_text, shortened, without_secrets
+from oloproof_pipeline.values import as_text, shortened
 
 MAX_CASES = 100
 MAX_FILES_A_CASE = 6

@@ -2,10 +2,10 @@
 
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Action, Decision, Metric
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.values import without_secrets
 
 Result = GateReport | Comparison
 

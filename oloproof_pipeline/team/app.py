@@ -18,17 +18,15 @@ from starlette.types import ASGIApp
 from oloproof_pipeline.errors import ConfigError, OloproofError
 from oloproof_pipeline.store.tables import SAMPLES
 from oloproof_pipeline.store.transfer import as_json
-from oloproof_pipeline.team import people, receiving
+from oloproof_pipeline.team import people, receiving, sessions
 from oloproof_pipeline.team.client import MAX_PUSH_BYTES
 from oloproof_pipeline.team.folder import Folder
-from oloproof_pipeline.team.label_exchange import latest_labels
+from oloproof_pipeline.team.label_exchange import latest_labels, replaced_label_ids
 from oloproof_pipeline.team.site import TeamSite
 from oloproof_pipeline.workbench.app import shared_routes
 from oloproof_pipeline.workbench.guard import API, Guard, declared_length
 from oloproof_pipeline.workbench.serving import origin_of
 from oloproof_pipeline.workbench.visit import Visit, endpoint, redirect
-
-SIGNED_IN_S = 7 * 86400
 
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -49,7 +47,7 @@ def workspace_app(folder: Folder, origin: str) -> ASGIApp:
         secret_key=folder.cookie_key,
         # Browsers share cookies between a host's ports.
         session_cookie=f"oloproof_{urlsplit(origin).port or 'workspace'}",
-        max_age=SIGNED_IN_S,
+        max_age=sessions.LIFETIME_S,
         https_only=origin.startswith("https:"),
     )
     return Guard(Starlette(routes=[*own, *shared_routes(site)], middleware=[cookies]), origin, site.collector)
@@ -58,32 +56,38 @@ def workspace_app(folder: Folder, origin: str) -> ASGIApp:
 def _sign_in(visit: Visit[TeamSite]) -> Response:
     if visit.request.method != "POST":
         return visit.render("sign_in.html", refused=False)
-    proof, wanted = people.proof_of(visit.values.get("token", "")), visit.values.get("next", "")
-    if not people.holder_of(visit.site.folder, proof):
+    folder, token, wanted = visit.site.folder, visit.values.get("token", ""), visit.values.get("next", "")
+    if not people.holder_of(folder, people.token_hash(token)):
         return visit.render("sign_in.html", 401, refused=True)
-    visit.request.session["proof"] = proof
+    sessions.end(folder, visit.request.session.get("id", ""))
+    visit.request.session["id"] = sessions.start(folder, token)
     return redirect(wanted if _OWN_PATH.fullmatch(wanted) else "/")
 
 
 def _sign_out(visit: Visit[TeamSite]) -> Response:
+    sessions.end(visit.site.folder, visit.request.session.get("id", ""))
     visit.request.session.clear()
     return redirect("/sign-in")
 
 
 def _push(site: TeamSite, body: bytes) -> dict[str, Any]:
-    return {"outcome": receiving.receive(site.folder, body, site.steady()), "origin": site.origin}
+    return {"outcome": receiving.receive(site.folder, body, site.page_lock()), "origin": site.origin}
 
 
 def _register_collector(site: TeamSite, body: bytes) -> dict[str, Any]:
     """The body is its address. Each start gets a new key, which ends the tickets of any collector before it."""
-    site.set_collector(origin_of(body.decode(errors="replace")), key := secrets.token_hex(32))
+    key = secrets.token_hex(32)
+    site.set_collector(origin_of(body.decode(errors="replace")), key)
     return {"key": key, "origin": site.origin}
 
 
 def _labels(site: TeamSite, body: bytes) -> dict[str, Any]:
-    with site.steady():
-        rows = {"labels": latest_labels(site.store), "samples": site.store.rows(SAMPLES)}
-    return {name: list(map(as_json, its)) for name, its in rows.items()}
+    with site.page_lock():
+        return {
+            "labels": [as_json(row) for row in latest_labels(site.store)],
+            "samples": [as_json(row) for row in site.store.rows(SAMPLES)],
+            "replaced": replaced_label_ids(site.store),
+        }
 
 
 def _for_owner(
@@ -94,7 +98,8 @@ def _for_owner(
     async def respond(request: Request) -> Response:
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         try:
-            if not (holder := people.holder_of(site.folder, people.proof_of(token))):
+            holder = people.holder_of(site.folder, people.token_hash(token))
+            if holder is None:
                 return JSONResponse({"error": "The token is unknown, or has been revoked."}, 401)
             if holder[1] != "owner":
                 return JSONResponse({"error": f"This takes an owner's token, and {holder[0]} is a {holder[1]}."}, 403)

@@ -1,16 +1,34 @@
 """A project's calls to its workspace."""
 
 import os
-import ssl
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from oloproof_pipeline.errors import ConfigError, RunStopped
-from oloproof_pipeline.workbench.serving import is_loopback, origin_of
+from oloproof_pipeline.network.urls import is_loopback
+from oloproof_pipeline.team.label_exchange import WorkspaceLabels
+from oloproof_pipeline.workbench.serving import origin_of
 
 TOKEN_VARIABLE, ADDRESS_VARIABLE = "OLOPROOF_TOKEN", "OLOPROOF_WORKSPACE"
 MAX_PUSH_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`outcome` is `stored`, `replaced` or `unchanged`. `origin` is where browsers reach the workspace."""
+
+    outcome: str
+    origin: str
+
+
+@dataclass(frozen=True)
+class Registration:
+    """`ticket_key` checks the tickets on the pages of `origin`."""
+
+    ticket_key: str
+    origin: str
 
 
 class Workspace:
@@ -19,42 +37,45 @@ class Workspace:
     def __init__(self, url: str | None, ca: Path | None = None) -> None:
         if not url:
             raise ConfigError(f"Name the workspace with --workspace URL, or in {ADDRESS_VARIABLE}.")
-        self.origin, self._token = origin_of(url), os.environ.get(TOKEN_VARIABLE, "").strip()
-        self._nearby = is_loopback(urlsplit(self.origin).hostname or "")
-        if not (self._nearby or self.origin.startswith("https:")):
+        self.origin, self._ca = origin_of(url), ca
+        self._token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        if not (is_loopback(urlsplit(self.origin).hostname or "") or self.origin.startswith("https:")):
             raise ConfigError(f"The token would travel to {self.origin} unencrypted. Serve the workspace over HTTPS.")
         if not (self._token and self._token.isascii() and self._token.isprintable()):
             raise ConfigError(f"Put an owner's token in {TOKEN_VARIABLE}. `oloproof workspace add-user` issues one.")
-        try:
-            self._verify: ssl.SSLContext | bool = ssl.create_default_context(cafile=ca) if ca else True
-        except OSError as error:
-            raise ConfigError(f"{ca} is not a PEM certificate: {error}") from error
 
-    def push(self, body: bytes) -> dict[str, Any]:
+    def push(self, body: bytes) -> Receipt:
         if len(body) > MAX_PUSH_BYTES:
             raise ConfigError(f"The run's records take {len(body):,} bytes, above the limit of {MAX_PUSH_BYTES:,}.")
-        return self._call("runs", body, ("outcome", "origin"))
+        answer = self._call("runs", body, ("outcome", "origin"))
+        return Receipt(answer["outcome"], answer["origin"])
 
     def labels(self) -> dict[str, Any]:
         return self._call("labels", None, ("labels", "samples"))
 
-    def register_collector(self, origin: str) -> dict[str, Any]:
-        return self._call("collector", origin.encode(), ("key", "origin"))
+    def fetch_labels(self) -> WorkspaceLabels:
+        answer = self._call("labels", None, ("labels", "samples"))
+        return WorkspaceLabels(answer["samples"], answer["labels"], answer.get("replaced", []))
+
+    def register_collector(self, origin: str) -> Registration:
+        answer = self._call("collector", origin.encode(), ("key", "origin"))
+        return Registration(answer["key"], answer["origin"])
 
     def _call(self, name: str, body: bytes | None, expected: tuple[str, ...]) -> dict[str, Any]:
         import httpx
 
+        from oloproof_pipeline.network.client import http_client
+
+        headers = {"Authorization": f"Bearer {self._token}"}
         try:
-            reply = httpx.request(
-                "GET" if body is None else "POST",
-                f"{self.origin}/api/{name}",
-                content=body,
-                headers={"Authorization": f"Bearer {self._token}"},
-                verify=self._verify,
-                timeout=httpx.Timeout(600, connect=10),
-                trust_env=not self._nearby,
-            )
+            with http_client(600, connect_timeout_s=10, headers=headers, ca=self._ca) as client:
+                reply = client.request("GET" if body is None else "POST", f"{self.origin}/api/{name}", content=body)
         except httpx.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise RunStopped(
+                    f"The certificate of {self.origin} is not trusted: {error}. "
+                    "If it is self-signed, or from your own authority, give that certificate with --ca FILE."
+                ) from error
             raise RunStopped(f"No answer from {self.origin}: {error}. It is safe to try again.") from error
         try:
             answer = dict(reply.json())

@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from oloproof_pipeline.redaction.digests import Digester
+from oloproof_pipeline.redaction.digests import WRONG_KEY_ADVICE, Digester
 from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.team import tickets
@@ -26,7 +26,7 @@ _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 def collector_app(root: Path, store: Store, workspace: str, key: str, log: Callable[[str], None]) -> ASGIApp:
     """`workspace` is the one origin that it answers, and `key` checks that workspace's tickets."""
-    sealer = Digester(store)
+    digester = Digester(store)
 
     def admitted(request: Request, what: str) -> tuple[tickets.Ticket, CaseView]:
         if request.headers.get("origin") != workspace:
@@ -38,19 +38,24 @@ def collector_app(root: Path, store: Store, workspace: str, key: str, log: Calla
         if (ticket.run_id, str(ticket.position)) != (request.path_params["run"], request.path_params["position"]):
             raise HTTPException(403, "The ticket is for another case.")
         run = Runs(store).stored(ticket.run_id)
-        if not run or not (view := case_views(store, run, [ticket.position]).get(ticket.position)):
+        view = case_views(store, run, [ticket.position]).get(ticket.position) if run else None
+        if view is None:
             raise HTTPException(404, "The collector's project does not hold this run.")
-        log(f"{ticket.person} asked for {what} of {run.run_id}, case {view.record.case.id}")
+        log(f"{ticket.person} asked for {what} of {view.run_id}, case {view.record.case.id}")
         return ticket, view
 
     def content(request: Request) -> Response:
         ticket, view = admitted(request, "the content")
-        return JSONResponse(envelopes(sealer, view, blind=ticket.blind), headers=_PRIVATE)
+        pushed_key = request.query_params.get("content_key")
+        if pushed_key and pushed_key != digester.digest(view.record.content_key):
+            raise HTTPException(409, f"The collector has another egress key than the push had. {WRONG_KEY_ADVICE}")
+        return JSONResponse(envelopes(digester, view, blind=ticket.blind), headers=_PRIVATE)
 
     def file(request: Request) -> Response:
         """Always the recorded bytes: a browser could not check a preview."""
         _, view = admitted(request, "a file")
-        if not (recorded := view.file(request.path_params["file"])):
+        recorded = view.file(request.path_params["file"])
+        if recorded is None:
             raise HTTPException(404, "The case recorded no such file.")
         try:
             response = files.original(files.verified(root, recorded))
@@ -59,7 +64,11 @@ def collector_app(root: Path, store: Store, workspace: str, key: str, log: Calla
         response.headers.update(_PRIVATE)
         return response
 
+    def greeting(request: Request) -> Response:
+        """A person opens this to accept a self-signed certificate."""
+        return PlainTextResponse("The collector is running. Go back to the workspace, and reload the page.")
+
     return Starlette(
-        routes=[Route(CASE + "/content", content), Route(CASE + "/files/{file}", file)],
+        routes=[Route("/", greeting), Route(CASE + "/content", content), Route(CASE + "/files/{file}", file)],
         middleware=[Middleware(CORSMiddleware, allow_origins=[workspace], allow_headers=["Authorization"])],
     )

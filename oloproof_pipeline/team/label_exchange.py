@@ -1,9 +1,10 @@
-"""Labels between a project and its workspace. A label keeps its id, so each side takes it once and no clock counts."""
+"""Labels between a project and its workspace. A label keeps its id, so each side takes it once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from oloproof_pipeline.labels.people import known_spelling
 from oloproof_pipeline.redaction.digests import Digester
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Runs
@@ -13,59 +14,138 @@ from oloproof_pipeline.store.transfer import adopt, from_json
 
 
 @dataclass(frozen=True)
-class Pulled:
-    """`foreign` are the labels of content that this store does not hold."""
+class WorkspaceLabels:
+    """A workspace's rows, as JSON. `replaced` are the ids of the labels that it has had and has since replaced."""
+
+    samples: list[Row]
+    labels: list[Row]
+    replaced: list[str]
+
+
+@dataclass(frozen=True)
+class Merged:
+    """`outdated` were left out: the same person has a newer label of that content here, which says otherwise."""
 
     new: list[Row]
+    outdated: list[Row]
+
+
+@dataclass(frozen=True)
+class Pulled(Merged):
+    """`foreign` are of runs that this store lacks. `other_key` are of its runs, pushed under another egress key."""
+
     foreign: list[Row]
+    other_key: list[Row]
 
 
 def latest_labels(store: Store) -> list[Row]:
     """Each person's last word on each content, which may be to take a label back."""
-    return list({tuple(row[name] for name in LABELS.current_by): row for row in store.scan(LABELS)}.values())
+    return list({_identity(row): row for row in store.scan(LABELS)}.values())
 
 
-def merge_labels(store: Store, samples: Iterable[Row], labels: Sequence[Row]) -> list[Row]:
-    """Record what the store has not seen, and return those labels. Samples go first: one counts only once labelled."""
+def replaced_label_ids(store: Store) -> list[str]:
+    latest = {row["label_id"] for row in latest_labels(store)}
+    return [row["label_id"] for row in store.scan(LABELS) if row["label_id"] not in latest]
+
+
+def merge_labels(store: Store, samples: Iterable[Row], labels: Sequence[Row], replaced: Collection[str]) -> Merged:
+    """Record the other side's samples and labels, except where the same person has a newer label here.
+
+    A label is newer if the other side had ours and `replaced` it, whatever the two clocks say. If each was given
+    without knowledge of the other, their times decide.
+    """
     with Runs(store).exclusive("labels"):
+        # Samples go first: one counts only once it has a label.
         for sample_id, rows in groupby(samples, key=lambda row: row["sample_id"]):
             if not store.files(SAMPLES, part=sample_id):
                 adopt(store, SAMPLES, list(rows), part=sample_id)
-        known = {row["label_id"] for row in store.scan(LABELS, columns=("label_id",))}
-        if new := [row for row in labels if row["label_id"] not in known]:
-            adopt(store, LABELS, new)
-    return new
+        history = list(store.scan(LABELS))
+        seen = {row["label_id"] for row in history}
+        names = dict.fromkeys(row["labelled_by"] for row in history)
+        current = {_identity(row): row for row in history}
+        new, outdated = {}, []
+        for given in sorted(labels, key=lambda row: row["created_at"]):
+            if given["label_id"] in seen:
+                continue
+            label = given | {"labelled_by": known_spelling(given["labelled_by"], names)}
+            ours = current.get(_identity(label))
+            if ours is None or ours["label_id"] in replaced or label["created_at"] > ours["created_at"]:
+                new[_identity(label)] = label
+            elif label["passed"] != ours["passed"]:
+                outdated.append(label)
+        if new:
+            adopt(store, LABELS, list(new.values()))
+    return Merged(list(new.values()), outdated)
 
 
-def bring_home(store: Store, samples: Sequence[Row], labels: Sequence[Row]) -> Pulled:
-    """Record a workspace's rows, given as JSON, under this store's own case ids and content keys."""
-    home, samples, labels = _Home(store), from_json(SAMPLES, samples), from_json(LABELS, labels)
-    drawn = [(row["sample_id"], home.own(row)) for row in samples]
+def pull_labels(store: Store, theirs: WorkspaceLabels) -> Pulled:
+    """Record a workspace's rows under this store's own case ids and content keys."""
+    runs = _LocalRuns(store)
+    samples = [(row["sample_id"], runs.translate(row)) for row in from_json(SAMPLES, theirs.samples)]
     # Part of a sample is no random sample.
-    broken = {sample_id for sample_id, row in drawn if row is None}
-    placed = [(row, None if row["sample_id"] in broken else home.own(row)) for row in labels]
-    own = [row for _, row in placed if row]
-    begun = {row["sample_id"] for row in own}
-    new = merge_labels(store, (row for sample_id, row in drawn if row and sample_id in begun), own)
-    return Pulled(new, [row for row, found in placed if found is None and row["passed"] is not None])
+    incomplete = {sample_id for sample_id, row in samples if row is None}
+    labels, foreign, other_key = [], [], []
+    for row in from_json(LABELS, theirs.labels):
+        local = None if row["sample_id"] in incomplete else runs.translate(row)
+        if local:
+            labels.append(local)
+        elif row["passed"] is None:
+            continue
+        elif runs.has_other_key(row):
+            other_key.append(row)
+        else:
+            foreign.append(row)
+    begun = {row["sample_id"] for row in labels}
+    drawn = (row for sample_id, row in samples if row and sample_id in begun)
+    merged = merge_labels(store, drawn, labels, set(theirs.replaced))
+    return Pulled(merged.new, merged.outdated, foreign, other_key)
 
 
-class _Home:
+def _identity(label: Row) -> tuple[str, ...]:
+    return tuple(label[name] for name in LABELS.current_by)
+
+
+@dataclass(frozen=True)
+class _LocalRun:
+    content_digest: str | None
+    criteria: Collection[str]
+    case_ids: list[str]
+    content_keys: list[str]
+
+
+class _LocalRuns:
+    """Finds this store's case for a workspace's row, whose case id may be a stand-in and whose key is an HMAC."""
+
     def __init__(self, store: Store) -> None:
-        self._store, self._sealer = store, Digester(store)
+        self._store, self._digester = store, Digester(store)
         self._run_ids = set(Runs(store).ids())
-        self._read: dict[str, tuple[str | None, dict[str, str], list[list[str]]]] = {}
+        self._read: dict[str, _LocalRun] = {}
 
-    def own(self, row: Row) -> Row | None:
+    def translate(self, row: Row) -> Row | None:
         """None unless the row's run is here, and holds at that position the content that was labelled."""
-        if (run_id := row["run_id"]) not in self._run_ids:
+        run, position = self._run_of(row), row["position"]
+        if run is None or self.has_other_key(row):
+            return None
+        case = {"case_id": run.case_ids[position], "content_key": run.content_keys[position]}
+        return row | case | {"content_digest": run.content_digest}
+
+    def has_other_key(self, row: Row) -> bool:
+        """A run's contents never change, so only the key can make their HMACs differ."""
+        run = self._run_of(row)
+        return run is not None and self._digester.digest(run.content_keys[row["position"]]) != row["content_key"]
+
+    def _run_of(self, row: Row) -> _LocalRun | None:
+        """None unless the run is here, with the row's criterion and position."""
+        run_id = row["run_id"]
+        if run_id not in self._run_ids:
             return None
         if run_id not in self._read:
-            cases = self._store.columns(OUTPUTS, run_id, ("case_id", "content_key"))
-            self._read[run_id] = Runs(self._store).get(run_id).content_digest, versions(self._store, run_id), cases
-        (content_digest, criteria, (ids, keys)), at = self._read[run_id], row["position"]
-        if row["criterion"] not in criteria or at not in range(len(keys)):
-            return None
-        if self._sealer.digest(keys[at]) != row["content_key"]:
-            return None
-        return row | {"case_id": ids[at], "content_key": keys[at], "content_digest": content_digest}
+            case_ids, keys = self._store.columns(OUTPUTS, run_id, ("case_id", "content_key"))
+            content_digest = Runs(self._store).get(run_id).content_digest
+            self._read[run_id] = _LocalRun(content_digest, versions(self._store, run_id), case_ids, keys)
+        run = self._read[run_id]
+        return run if row["criterion"] in run.criteria and row["position"] in range(len(run.case_ids)) else None
+
+
+def bring_home(store: Store, samples: list[Row], labels: list[Row]) -> Pulled:
+    return pull_labels(store, WorkspaceLabels(samples, labels, []))

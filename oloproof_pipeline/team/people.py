@@ -1,4 +1,4 @@
-"""Who may sign in. A token is shown once; the folder keeps a hash from which neither it nor a cookie can be made."""
+"""Who may sign in. A token is shown once; the folder keeps only its hash."""
 
 import hashlib
 import hmac
@@ -8,6 +8,7 @@ from typing import Any
 
 from oloproof_pipeline.annotation.review_queue import reviewer_name
 from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.labels.people import known_spelling
 from oloproof_pipeline.team.folder import Folder
 from oloproof_pipeline.values import nearest
 
@@ -22,32 +23,35 @@ def add_user(folder: Folder, name: str, role: str) -> str:
     """Returns the token."""
     name, token = reviewer_name(name), f"olo_{secrets.token_urlsafe(32)}"
     with folder.exclusive(_USERS):
-        if name in (known := users(folder)):
+        known = users(folder)
+        name = known_spelling(name, known)
+        if name in known:
             raise ConfigError(f"{name} has a token already. Revoke it first, to issue another or change the role.")
-        entry = {"role": role, "added_at": datetime.now(UTC).isoformat(), "hash": _sha256(proof_of(token))}
+        entry = {"role": role, "added_at": datetime.now(UTC).isoformat(), "hash": token_hash(token)}
         folder.write(_USERS, known | {name: entry})
     return token
 
 
 def revoke(folder: Folder, name: str) -> None:
     with folder.exclusive(_USERS):
-        if name not in (known := users(folder)):
+        known = users(folder)
+        name = known_spelling(name, known)
+        if name not in known:
             raise ConfigError(f"There is no user {name}. {nearest(name, known)}")
         folder.write(_USERS, {other: entry for other, entry in known.items() if other != name})
 
 
-def proof_of(token: str) -> str:
-    """What a sign-in cookie holds. A token has 256 random bits, so a quick hash is enough."""
-    return _sha256(token.strip())
+def token_hash(token: str) -> str:
+    """What the folder keeps of a token. It has 256 random bits, so a quick hash is enough."""
+    return _sha256(_sha256(token.strip()))
 
 
-def holder_of(folder: Folder, proof: str) -> tuple[str, str] | None:
-    """The name and role."""
-    wanted = _sha256(proof)
-    held = (
-        (name, entry["role"]) for name, entry in users(folder).items() if hmac.compare_digest(entry["hash"], wanted)
-    )
-    return next(held, None)
+def holder_of(folder: Folder, hashed: str) -> tuple[str, str] | None:
+    """The name and role of whoever has the token with this `token_hash`."""
+    for name, entry in users(folder).items():
+        if hmac.compare_digest(entry["hash"], hashed):
+            return name, entry["role"]
+    return None
 
 
 def _sha256(text: str) -> str:

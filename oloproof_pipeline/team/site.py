@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from oloproof_pipeline.config.policy import Policy
-from oloproof_pipeline.team import people, tickets
+from oloproof_pipeline.team import sessions, tickets
 from oloproof_pipeline.team.folder import Folder
 from oloproof_pipeline.team.receiving import PUSHED
 from oloproof_pipeline.views.cases import CaseView
@@ -23,37 +23,38 @@ class TeamSite(Site):
 
     def __init__(self, folder: Folder, origin: str) -> None:
         self.folder, self.store, self.origin = folder, folder.store, origin
-        self._steady = threading.Lock()
+        self._page_lock = threading.Lock()
         self._collector = folder.read(COLLECTOR)
 
     def policy(self) -> Policy:
         return Policy.model_validate(self.folder.read(PUSHED).get("policy", {}))
 
     def person(self, request: Request) -> Person:
-        if holder := people.holder_of(self.folder, request.session.get("proof", "")):
-            return Person(*holder)
+        person = sessions.person_of(self.folder, request.session.get("id", ""))
+        if person:
+            return person
         if request.method == "POST":
             raise HTTPException(401, "You are signed out, or your token was revoked. Nothing was saved.")
         wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         raise HTTPException(303, headers={"Location": link("/sign-in", next=wanted)})
 
-    def steady(self) -> AbstractContextManager[Any]:
-        return self._steady
+    def page_lock(self) -> AbstractContextManager[Any]:
+        return self._page_lock
 
     def collector(self) -> str | None:
         return self._collector.get("origin")
 
     def set_collector(self, origin: str, key: str) -> None:
-        self.folder.write(COLLECTOR, collector := {"origin": origin, "key": key})
+        collector = {"origin": origin, "key": key}
+        self.folder.write(COLLECTOR, collector)
         self._collector = collector
 
     def page_data(self) -> dict[str, str]:
         return {"data-collector": self.collector() or "", "data-origin": self.origin}
 
     def case_data(self, person: Person | None, view: CaseView, *, blind: bool = False) -> dict[str, str]:
-        data = {"data-case": f"/runs/{view.run_id}/cases/{view.record.position}"}
-        if person and (key := self._collector.get("key")):
-            data["data-ticket"] = tickets.sign(
-                key, tickets.Ticket(person.name, view.run_id, view.record.position, blind)
-            )
+        position, key = view.record.position, self._collector.get("key")
+        data = {"data-case": f"/runs/{view.run_id}/cases/{position}", "data-content-key": view.record.content_key}
+        if person and key:
+            data["data-ticket"] = tickets.sign(key, tickets.Ticket(person.name, view.run_id, position, blind))
         return data

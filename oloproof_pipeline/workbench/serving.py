@@ -1,6 +1,5 @@
 """Listening: the address that a server binds, the one that people use, and uvicorn."""
 
-import ipaddress
 import socket
 import ssl
 from collections.abc import Iterator
@@ -11,15 +10,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.network.urls import is_loopback
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def origin_of(url: str) -> str:

@@ -39,7 +39,7 @@ class Site(ABC):
         """Who is signed in; None where nobody needs to be. Raises HTTPException to turn a visitor away."""
         return None
 
-    def steady(self) -> AbstractContextManager[Any]:
+    def page_lock(self) -> AbstractContextManager[Any]:
         """Held while a page is made, so that it shows one state of a run."""
         return nullcontext()
 

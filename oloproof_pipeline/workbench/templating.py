@@ -7,10 +7,11 @@ import jinja2
 from markupsafe import Markup
 
 from oloproof_pipeline.gate import wording
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.redaction.digests import seal_digest
 from oloproof_pipeline.redaction.paths import is_stand_in
 from oloproof_pipeline.reports import words
-from oloproof_pipeline.values import shortened, without_secrets
+from oloproof_pipeline.values import shortened
 from oloproof_pipeline.views.cases import CaseFile, CaseView, fields_of
 from oloproof_pipeline.workbench import charts
 

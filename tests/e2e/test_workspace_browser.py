@@ -147,7 +147,10 @@ def test_both_servers_take_a_certificate(tmp_path, judge, team, page, monkeypatc
     secure = ("--port", 0, "--cert", cert, "--key", key)
     with started(team, "workspace", "serve", *secure) as workspace:
         monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace)
-        assert "CERTIFICATE_VERIFY_FAILED" in project.cli("push", "latest").err
+        assert (
+            "If it is self-signed, or from your own authority, give that certificate with --ca"
+            in project.cli("push", "latest").err
+        )
         run = project.cli("push", "latest", "--ca", cert, "--json").json["url"]
         with started(project, "collect", "--ca", cert, *secure) as collector:
             assert (workspace[:6], collector[:6]) == ("https:", "https:")

@@ -61,6 +61,39 @@ def test_each_category_stays_home_and_the_facts_of_each_file_travel(studio, with
     assert would_send(studio, *withhold) == sent
 
 
+@pytest.mark.parametrize(
+    ("listed", "travels"),
+    [
+        ([], set()),
+        (["span_names", "system_config"], set()),
+        (["raw_inputs"], {"brief", "caption", "client"}),
+        (["raw_outputs"], {"caption", "transcript"}),
+        (["judge_rationales"], {"rationale"}),
+        (["label_notes", "artifacts"], {"note"}),
+    ],
+)
+def test_only_what_a_list_names_may_leave(studio, listed, travels):
+    studio.configure(egress=listed)
+    done = studio.cli("push", "latest", "--dry-run", "--out", "sent.json")
+    assert (done.code, done.err) == (0, "")
+    sent = (studio.root / "sent.json").read_text()
+    assert set(re.findall(r"private (\w+)", sent)) == travels
+    assert ("vault" in sent) == ("artifacts" in listed)
+    tables = json.loads(sent)["tables"]
+    assert ("options" in tables["evaluators"][0]) == ("system_config" in listed)
+    assert tables["outputs"][3]["error"].startswith("withheld:")
+
+
+def test_a_push_with_no_egress_key_says_what_it_sends_and_a_misspelt_entry_is_refused(studio):
+    studio.write("oloproof.yaml", {key: value for key, value in studio.suite.items() if key != "egress"})
+    done = studio.cli("push", "latest", "--dry-run", "--json")
+    assert (done.code, done.json["withheld"]) == (0, [])
+    assert "sends inputs, expected values, outputs" in done.err and "`egress: []`" in done.err
+    studio.configure(egress=["raw_output"])
+    refused = studio.cli("push", "latest", "--dry-run")
+    assert (refused.code, "Did you mean raw_outputs?" in refused.err) == (2, True)
+
+
 def test_a_withheld_value_cannot_be_found_by_hashing_guesses(studio, tmp_path):
     sent = would_send(studio, "content")
     assert not any(key in sent for (key,) in studio.sql("SELECT content_key FROM outputs"))

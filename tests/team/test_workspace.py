@@ -6,6 +6,7 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -14,10 +15,13 @@ import pytest
 
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.store.tables import LABELS
 from oloproof_pipeline.team import receiving, tickets
 from oloproof_pipeline.team.app import workspace_app
+from oloproof_pipeline.team.client import Workspace
 from oloproof_pipeline.team.collector import collector_app
 from oloproof_pipeline.team.folder import Folder as WorkspaceFolder
+from oloproof_pipeline.team.label_exchange import pull_labels
 from tests.support.model_server import ModelServer
 from tests.support.projects import Folder
 from tests.support.served import Studio, client_of, serving
@@ -162,7 +166,7 @@ def test_the_collector_serves_one_case_to_its_ticket_and_its_workspace(team, mon
     web, case = visitor(team, "reviewer-1"), f"{team.run}/cases/1"
 
     def ticket_on(path):
-        return re.search(r'data-case="(\S+)" data-ticket="(\S+)"', web.get(path).text).groups()
+        return re.search(r'data-case="(\S+)" \S+ data-ticket="(\S+)"', web.get(path).text).groups()
 
     def signed_ago(seconds):
         ticket = tickets.read(key, good)
@@ -181,6 +185,8 @@ def test_the_collector_serves_one_case_to_its_ticket_and_its_workspace(team, mon
     assert reply.headers["access-control-allow-origin"] == team.url
     assert log[0].startswith("reviewer-1 asked for a file")
     assert "private rationale" in fetch(f"{case}/content", good).text
+    wrong_key = fetch(f"{case}/content?content_key=sha256:0", good)
+    assert (wrong_key.status_code, "OLOPROOF_EGRESS_KEY" in wrong_key.text) == (409, True)
     _, other = ticket_on(f"{team.run}/cases/2")
     altered = ".".join([*other.split(".")[:-2], *good.split(".")[-2:]])
     for path in (f"{case}/files/1", f"{case}/content"):
@@ -222,13 +228,79 @@ def test_labels_come_home_with_who_gave_them_and_a_dispute_is_no_agreement(team,
         "new": {},
         "taken_back": 1,
         "disputed": {"apt": 0},
+        "outdated": 0,
         "not_here": 0,
+        "other_key": 0,
     }
     assert project.cli("labels", "pull", "--json").json["taken_back"] == 0
     assert project.sql("SELECT count(*) FROM labels") == [(7,)]
 
     elsewhere = Folder(shutil.copytree(studio.root, tmp_path / "elsewhere"))
-    assert "Left 7 labels" in elsewhere.cli("labels", "pull").out
+    assert "Left 7 labels of runs that were pushed with another egress key" in elsewhere.cli("labels", "pull").out
+    shutil.rmtree(elsewhere.root / ".oloproof/tables/runs" / studio.run_id)
+    assert "Left 7 labels of runs that were not pushed from this store" in elsewhere.cli("labels", "pull").out
+
+
+def label_at_home(project, passed, by="reviewer-1"):
+    sheet = project.label("apt", lambda case_id: passed, by=by)
+    assert project.cli("labels", "import", sheet).code == 0
+
+
+def label_in_workspace(team, verdict):
+    web = visitor(team, "reviewer-1")
+    queue = open_queue(web)
+    assert [web.post(queue, data={"at": at, "verdict": verdict}).status_code for at in range(4)] == [303] * 4
+
+
+def labels_in(store):
+    return [(row["labelled_by"], row["passed"]) for row in store.rows(LABELS)]
+
+
+@pytest.mark.parametrize("name_at_home", ["reviewer-1", "Reviewer-1"])
+def test_a_pull_keeps_a_persons_newer_label_and_says_so(team, name_at_home):
+    push(team)
+    label_in_workspace(team, "pass")
+    label_at_home(team.project, False, by=name_at_home)
+    pulled = team.project.cli("labels", "pull")
+    assert (pulled.code, "Left 4 labels that the same person has since changed here" in pulled.out) == (0, True)
+    assert labels_in(Store(team.project.root / ".oloproof")) == [(name_at_home, False)] * 4
+    push(team)
+    assert labels_in(Store(team.folder)) == [("reviewer-1", False)] * 4
+    assert team.project.cli("labels", "pull", "--json").json["outdated"] == 0
+
+
+def test_a_push_keeps_a_persons_newer_label_in_the_workspace(team):
+    push(team)
+    label_at_home(team.project, True)
+    label_in_workspace(team, "fail")
+    push(team)
+    assert labels_in(Store(team.folder)) == [("reviewer-1", False)] * 4
+    assert team.project.cli("labels", "pull", "--json").json["new"] == {"reviewer-1": 4}
+    assert labels_in(Store(team.project.root / ".oloproof")) == [("reviewer-1", False)] * 4
+
+
+def test_a_changed_label_comes_back_though_the_workspaces_clock_is_behind(team):
+    label_at_home(team.project, True)
+    push(team)
+    label_in_workspace(team, "fail")
+    theirs = Workspace(team.url).fetch_labels()
+    slow = [label | {"created_at": "2020-01-01T00:00:00+00:00"} for label in theirs.labels]
+    store = Store(team.project.root / ".oloproof")
+    assert len(pull_labels(store, replace(theirs, labels=slow)).new) == 4
+    assert labels_in(store) == [("reviewer-1", False)] * 4
+
+
+def test_signing_out_ends_every_copy_of_the_cookie_and_no_other_session(team):
+    push(team)
+    web, other_browser, copy = visitor(team, "reviewer-1"), visitor(team, "reviewer-1"), visitor(team)
+    queue = open_queue(web)
+    copy.cookies.update(web.cookies)
+    assert copy.get(queue).status_code == 200
+    assert web.post("/sign-out").status_code == 303
+    assert copy.get(f"{team.run}/cases/0").status_code == 303
+    assert copy.post(queue, data={"at": 0, "verdict": "pass"}).status_code == 401
+    assert other_browser.get(queue).status_code == 200
+    assert labels_in(Store(team.folder)) == []
 
 
 def test_the_commands_refuse_what_would_not_be_safe(studio, tmp_path, monkeypatch):
@@ -237,7 +309,7 @@ def test_the_commands_refuse_what_would_not_be_safe(studio, tmp_path, monkeypatc
     monkeypatch.delenv("OLOPROOF_TOKEN", raising=False)
     refusals = {
         "holds no workspace": studio.cli("workspace", "serve", "--port", 0, "--dir", ".oloproof"),
-        "has a token already": team.cli("workspace", "add-user", "lead", "--role", "viewer"),
+        "has a token already": team.cli("workspace", "add-user", "LEAD", "--role", "viewer"),
         "Did you mean guest?": team.cli("workspace", "revoke", "gest"),
         "--cert and --key together": team.cli("workspace", "serve", "--cert", "cert.pem"),
         "not a PEM certificate": team.cli("workspace", "serve", "--cert", "cert.pem", "--key", "key.pem"),

@@ -1,0 +1,68 @@
+"""oloproof labels pull"""
+
+import shlex
+from collections import Counter
+
+from oloproof_pipeline.cli.console import one_line, say, say_json
+from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, opened
+from oloproof_pipeline.cli.push import Address, Authority
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.labels.consensus import consensus
+from oloproof_pipeline.redaction.digests import WRONG_KEY_ADVICE
+from oloproof_pipeline.store.tables import LABELS
+from oloproof_pipeline.team.client import Workspace
+from oloproof_pipeline.team.label_exchange import Pulled, pull_labels
+
+
+def pull(
+    address: Address = None, ca: Authority = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False
+) -> None:
+    """Record the labels that people gave in a workspace, with who gave each."""
+    workspace = Workspace(address, ca)
+    with opened(config) as project:
+        if not project.store.exists:
+            raise ConfigError(f"{project.root} holds no run. Pull where the labelled run was pushed from.")
+        pulled = pull_labels(project.store, workspace.fetch_labels())
+        current = project.store.rows(LABELS)
+    people = Counter(label["labelled_by"] for label in pulled.new if label["passed"] is not None)
+    taken_back = len(pulled.new) - people.total()
+    criteria = sorted({label["criterion"] for label in pulled.new})
+    disputed = {name: sum(said.passed is None for said in consensus(current, name).values()) for name in criteria}
+    if as_json:
+        left = {"not_here": len(pulled.foreign) + len(pulled.other_key), "other_key": len(pulled.other_key)}
+        say_json(
+            {"new": people, "taken_back": taken_back, "disputed": disputed, "outdated": len(pulled.outdated), **left}
+        )
+        return
+    who = ", ".join(f"{count:,} from {name}" for name, count in sorted(people.items()))
+    say(one_line(f"Recorded {quantity(people.total(), 'new label')}{': ' if who else ''}{who}."))
+    if taken_back:
+        say(f"Taken back in the workspace: {taken_back:,}.")
+    for criterion, count in disputed.items():
+        if count:
+            say(one_line(f"{criterion}: reviewers disagree on {quantity(count, 'case')}, which is not agreement."))
+    _say_what_was_left(pulled)
+    for criterion in criteria:
+        command = f"oloproof evaluators validate {shlex.quote(criterion)} --by NAME"
+        say(one_line(f"If its judge is not yet validated: `{command}`."))
+
+
+def _say_what_was_left(pulled: Pulled) -> None:
+    if pulled.outdated:
+        first = pulled.outdated[0]
+        example = one_line(f"{first['labelled_by']} on {first['case_id']}")
+        say(
+            f"Left {quantity(len(pulled.outdated), 'label')} that the same person has since changed here, such as "
+            f"{example}. The newer label stands; `oloproof push` sends it to the workspace."
+        )
+    if pulled.foreign:
+        say(
+            f"Left {quantity(len(pulled.foreign), 'label')} of runs that were not pushed from this store, "
+            f"such as {pulled.foreign[0]['run_id']}. Pull them where those runs are."
+        )
+    if pulled.other_key:
+        say(
+            f"Left {quantity(len(pulled.other_key), 'label')} of runs that were pushed with another egress key, "
+            f"such as {pulled.other_key[0]['run_id']}. {WRONG_KEY_ADVICE}"
+        )
