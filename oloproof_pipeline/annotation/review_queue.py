@@ -3,14 +3,16 @@
 from oloproof_pipeline.annotation.samples import Label, record_labels
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT
-from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.labels.people import known_spelling
+from oloproof_pipeline.store.store import Row, Store, current_rows
 from oloproof_pipeline.store.tables import LABELS, SAMPLES
 
 MAX_SAMPLE, MAX_NAME, MAX_NOTE = 10_000, 100, 2_000
 
 
 def reviewer_name(text: str) -> str:
-    if not (name := text.strip()) or len(name) > MAX_NAME or not name.isprintable():
+    name = text.strip()
+    if not name or len(name) > MAX_NAME or not name.isprintable():
         raise ConfigError(f"A label needs the name of whoever gives it: 1 to {MAX_NAME} characters on one line.")
     return name
 
@@ -25,22 +27,27 @@ def random_samples(store: Store) -> dict[str, list[Row]]:
 
 
 def labels_by_person(labels: list[Row], drawn: list[Row]) -> dict[str, dict[int, Row]]:
-    """Each person's labels of a sample, by place in it, oldest first. Cases of one content share a label."""
-    places: dict[str, list[int]] = {}
+    """Each person's labels of a sample, by index in it, oldest first. Cases of one content share a label."""
+    indexes: dict[str, list[int]] = {}
     for index, row in enumerate(drawn):
-        places.setdefault(row["content_key"], []).append(index)
+        indexes.setdefault(row["content_key"], []).append(index)
     people: dict[str, dict[int, Row]] = {}
     for label in labels:
         if (label["criterion"], label["purpose"]) == (drawn[0]["criterion"], MEASUREMENT):
-            for index in places.get(label["content_key"], ()):
+            for index in indexes.get(label["content_key"], ()):
                 people.setdefault(label["labelled_by"], {})[index] = label
     return people
 
 
 class Queue:
+    """`given` holds this person's current labels, by index in `drawn`."""
+
     def __init__(self, store: Store, drawn: list[Row], by: str) -> None:
-        self._store, self.drawn, self.by = store, drawn, reviewer_name(by)
-        self.given = labels_by_person(store.rows(LABELS), drawn).get(self.by, {})
+        history = list(store.scan(LABELS))
+        self._store, self.drawn = store, drawn
+        self.by = known_spelling(reviewer_name(by), (label["labelled_by"] for label in history))
+        self._history = [label for label in history if label["labelled_by"] == self.by]
+        self.given = labels_by_person(current_rows(LABELS, self._history), drawn).get(self.by, {})
 
     def next_open(self, start: int = 0) -> int | None:
         return next((index for index in range(start, len(self.drawn)) if index not in self.given), None)
@@ -49,6 +56,12 @@ class Queue:
     def latest(self) -> int | None:
         """The case that undo goes back to."""
         return next(reversed(self.given), None)
+
+    def last_note(self, index: int) -> str:
+        """The note of this person's last label of a case, even if that label was taken back."""
+        labels = [label for label in self._history if label["passed"] is not None]
+        last = labels_by_person(labels, [self.drawn[index]]).get(self.by, {}).get(0)
+        return str(last["note"] or "") if last else ""
 
     def record(self, index: int, passed: bool | None, note: str = "") -> None:
         """None takes the label back."""

@@ -9,7 +9,7 @@ from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.store.records import Record, records_at, versions
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
-from oloproof_pipeline.store.tables import VERDICTS
+from oloproof_pipeline.store.tables import OUTPUTS, VERDICTS
 from oloproof_pipeline.values import as_text, slug
 
 _REFERENCE = "reference-"
@@ -113,6 +113,13 @@ def criteria_of(store: Store, run: Run) -> dict[str, str]:
     """The evaluator version of each criterion that has verdicts, in the run's order."""
     stored = versions(store, run.run_id)
     return {criterion: stored[criterion] for criterion in (*run.criteria, *stored) if criterion in stored}
+
+
+def labellable_count(store: Store, run: Run, criterion: str) -> int:
+    """How many cases a sample could hold: those that have an output, and that the criterion applies to."""
+    outputs = store.columns(OUTPUTS, run.run_id, ("status",))[0]
+    verdicts = store.columns(VERDICTS, run.run_id, ("status",), criterion)[0]
+    return sum(output == "ok" and verdict != "excluded" for output, verdict in zip(outputs, verdicts, strict=True))
 
 
 def case_views(store: Store, run: Run, positions: Iterable[int]) -> dict[int, CaseView]:

@@ -7,11 +7,7 @@ from functools import lru_cache
 from typing import Generic, TypeVar
 
 from oloproof_pipeline.config.policy import Policy
-from oloproof_pipeline.gate.agreement import assess
-from oloproof_pipeline.gate.evidence import Confusion
-from oloproof_pipeline.gate.results import Agreement, Outcome
-from oloproof_pipeline.labels.consensus import Consensus
-from oloproof_pipeline.labels.index import LabelIndex
+from oloproof_pipeline.gate.results import Outcome
 from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.release.comparing import Comparison, Pair, compare_stored
 from oloproof_pipeline.release.evidence import Layout
@@ -19,7 +15,7 @@ from oloproof_pipeline.release.gating import GateReport, decide
 from oloproof_pipeline.release.rows import decision_of, metric_of
 from oloproof_pipeline.store.browsing import positions_with
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import CASES, COMPARISONS, DECISIONS, METRICS, OUTPUTS
 
 T = TypeVar("T")
@@ -35,18 +31,6 @@ class Stored(Generic[T]):
 
     result: T
     decided_at: datetime | None
-
-
-@dataclass(frozen=True)
-class JudgeRecord:
-    """`evaluator` and `validation` are rows. `differing` has the judge's verdict and the labels, by content."""
-
-    evaluator: Row
-    validation: Row | None
-    status: str
-    confusion: Confusion
-    agreement: Agreement
-    differing: list[tuple[str, Consensus]]
 
 
 def stored_gate(store: Store, run: Run) -> Stored[GateReport]:
@@ -100,17 +84,3 @@ def select_cases(store: Store, run: Run, criterion: str | None, status: str | No
 @lru_cache(maxsize=4)
 def _layout(store: Store, run_id: str, revisions: tuple[str, ...]) -> Layout:
     return Layout(store.columns(CASES, run_id, ("metadata",))[0], ())
-
-
-def judge_record(ledger: LabelIndex, evaluator: Row, policy: Policy) -> JudgeRecord:
-    """From the verdicts on record: it asks the judge nothing."""
-    criterion, version = evaluator["criterion"], evaluator["evaluator_version"]
-    standing, judged = ledger.standing(criterion, version), ledger.judged(criterion, version)
-    confusion = standing.confusion if standing else Confusion()
-    differing = [
-        (judged[key], said)
-        for key, said in ledger.labelled(criterion).items()
-        if judged.get(key, "excluded") not in ("excluded", {True: "pass", False: "fail", None: ""}[said.passed])
-    ]
-    status = standing.status if standing else "CHECK"
-    return JudgeRecord(evaluator, ledger.validation(version), status, confusion, assess(confusion, policy), differing)

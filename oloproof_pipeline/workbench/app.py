@@ -31,6 +31,7 @@ def shared_routes(site: Site) -> list[BaseRoute]:
         Route("/review", endpoint(site, review.draw), methods=["POST"]),
         Route("/review/{sample}", endpoint(site, review.queue_page)),
         Route("/review/{sample}", endpoint(site, review.label), methods=["POST"]),
+        Route("/review/{sample}/labels", endpoint(site, review.labels_page)),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         Route("/{path:path}", endpoint(site, _no_page)),
     ]

@@ -38,6 +38,9 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
+                if scope["path"].startswith("/static/"):
+                    # Keys are heard only once the script has loaded, so it must not wait for the network.
+                    headers["Cache-Control"] = "max-age=600"
                 headers.setdefault("Content-Security-Policy", _POLICY.format(self._fetches_from() or ""))
             await send(message)
 

@@ -7,7 +7,7 @@ from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS
 from oloproof_pipeline.views.cases import CaseView, case_views
-from oloproof_pipeline.views.runs import JudgeRecord, judge_record
+from oloproof_pipeline.views.judges import JudgeRecord, judge_record
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import S, Visit
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
@@ -38,6 +39,10 @@ class Visit(Generic[S]):
         self.site, self.store, self.request, self.values = site, site.store, request, values
         self.runs = Runs(site.store)
         self.person: Person | None = None
+
+    @cached_property
+    def tags(self) -> dict[str, list[str]]:
+        return self.runs.tags()
 
     def run(self, parameter: str = "run") -> Run:
         try:

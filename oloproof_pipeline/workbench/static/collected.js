@@ -24,27 +24,53 @@ async function sha256(bytes) {
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-async function ask(scope, path, signal) {
+// Gives up once the collector has sent nothing, for any request of this page, for so long.
+const PATIENCE_MS = 20_000;
+const silence = new AbortController();
+let silenceTimer;
+
+function heard() {
+  clearTimeout(silenceTimer);
+  silenceTimer = setTimeout(() => silence.abort(), PATIENCE_MS);
+}
+
+function unanswered() {
+  if (silence.signal.aborted) return new NotShown(`The collector at ${collector} did not answer for ${PATIENCE_MS / 1000} seconds. Reload to try again.`);
+  const certificate = collector.startsWith("https:") ? ` If its certificate is self-signed, open ${collector} in this browser and accept it.` : "";
+  return new NotShown(`The collector at ${collector} did not answer.${certificate}`);
+}
+
+async function ask(scope, path) {
   if (!window.isSecureContext) throw new NotShown("This page is not served over HTTPS, so the browser cannot check a sha256.");
   if (!collector) throw new NotShown("No collector has been started for this workspace.");
   if (location.origin !== origin) throw new NotShown(`The collector serves only pages opened at ${origin}.`);
-  const headers = { Authorization: `Bearer ${scope.dataset.ticket}` };
-  const reply = await fetch(collector + scope.dataset.case + path, { headers, signal, credentials: "omit" }).catch(() => null);
-  if (!reply) throw new NotShown(`The collector at ${collector} did not answer.`);
+  const options = { headers: { Authorization: `Bearer ${scope.dataset.ticket}` }, signal: silence.signal, credentials: "omit" };
+  heard();
+  const reply = await fetch(collector + scope.dataset.case + path, options).catch(() => null);
+  if (!reply) throw unanswered();
   if (!reply.ok) throw new NotShown(await reply.text(), reply.status === 415);
   return reply;
+}
+
+function bytesOf(reply) {
+  const watched = new TransformStream({
+    transform(chunk, next) {
+      heard();
+      next.enqueue(chunk);
+    },
+  });
+  return new Response(reply.body.pipeThrough(watched)).arrayBuffer();
 }
 
 async function verifiedFile(scope, { file, digest, size, mode }) {
   const large = new NotShown(mode === "still" ? "Too large for a preview. Open the case." : "Above 512 MiB, a file is too large to check in a browser.");
   if (Number(size) > MAX_BYTES[mode]) throw large;
-  const stop = new AbortController();
-  const reply = await ask(scope, `/files/${file}`, stop.signal);
+  const reply = await ask(scope, `/files/${file}`);
   if (Number(reply.headers.get("Content-Length")) > MAX_BYTES[mode]) {
-    stop.abort();
+    reply.body.cancel();
     throw large;
   }
-  const bytes = await reply.arrayBuffer();
+  const bytes = await bytesOf(reply);
   const type = reply.headers.get("Content-Type");
   if (`sha256:${await sha256(bytes)}` !== digest || !INERT.test(type)) {
     throw new NotShown("The bytes that arrived do not have the recorded sha256.");
@@ -69,7 +95,7 @@ async function showFile(frame, { type, url }) {
 }
 
 async function verifiedContent(scope) {
-  const envelopes = await (await ask(scope, "/content")).json();
+  const envelopes = await (await ask(scope, `/content?content_key=${scope.dataset.contentKey}`)).json();
   const digests = await Promise.all(envelopes.map((text) => sha256(new TextEncoder().encode(text))));
   return new Map(digests.map((digest, index) => [digest, envelopes[index]]));
 }
@@ -110,6 +136,7 @@ async function fill(scope) {
   // Nobody labels what they could not see.
   if (scope.matches("[data-review]")) document.querySelectorAll("button.choice").forEach((button) => (button.disabled = !seen));
   scope.dataset.filled = seen;
+  scope.dispatchEvent(new Event("filled", { bubbles: true }));
 }
 
 document.querySelectorAll("[data-case]").forEach(fill);
