@@ -1,9 +1,11 @@
-"""Bisection, which inverts a test into a bound, and a bound into a sample size."""
+"""Root finding, which turns a test into a bound, and a bound into a sample size."""
 
 from bisect import bisect_left
 from collections.abc import Callable
 
 Interval = tuple[float, float]
+
+SECANT_STEPS = 20
 
 
 def last_rejected(rejects: Callable[[float], bool], low: float, high: float) -> float:
@@ -18,6 +20,36 @@ def last_rejected(rejects: Callable[[float], bool], low: float, high: float) -> 
         else:
             high = middle
     return low
+
+
+def crossing(
+    rising: Callable[[float], float], low: float, high: float, guesses: tuple[float, float], tolerance: float
+) -> float:
+    """Where a smooth, rising function crosses zero between `low` and `high`, which are never tried.
+
+    It is the secant method from two guesses, with bisection wherever a step would leave what is bracketed.
+    """
+    tried: list[tuple[float, float]] = []
+    point = guesses[0]
+    while high - low > tolerance:
+        if not low < point < high or len(tried) > SECANT_STEPS:
+            point = (low + high) / 2
+        value = rising(point)
+        if value < 0:
+            low = point
+        else:
+            high = point
+        tried.append((point, value))
+        if len(tried) == 1:
+            point = guesses[1]
+            continue
+        earlier_point, earlier_value = tried[-2]
+        if value != earlier_value:
+            step = value * (point - earlier_point) / (earlier_value - value)
+            point += step
+            if abs(step) < tolerance and abs(value) < 1e-4 and low <= point <= high:
+                return point
+    return high
 
 
 def least_count(suffices: Callable[[int], bool], limit: int) -> int | None:

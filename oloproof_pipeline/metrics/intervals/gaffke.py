@@ -1,0 +1,82 @@
+"""Gaffke's interval for a bounded mean, and the differences, ratios and preferences that are built on it.
+
+Add one observation at the top of the range. The upper bound is the 1 - alpha/2 quantile of the mean of all the
+observations under flat Dirichlet weights, and the lower bound is its mirror image. The added observation stands
+for the rare, bad score that a sample often lacks. On scores of 0 and 1 this is the Clopper-Pearson interval.
+"""
+
+import math
+
+import numpy as np
+
+from oloproof_pipeline.metrics.intervals.exponential_sums import chance_positive
+from oloproof_pipeline.metrics.intervals.roots import Interval, crossing
+from oloproof_pipeline.metrics.intervals.sample import Floats, Sample, differences, size_biased_weight
+
+GAFFKE = "gaffke_mean@1"
+
+
+def gaffke_mean(sample: Sample, low: float, high: float, alpha: float, copies: float = 1.0) -> Interval:
+    """The interval for the mean of scores from `low` to `high`. A missing score counts against each bound.
+
+    `copies` counts every observation that many times, to foresee a larger suite.
+    """
+    lower = -_upper_bound(*sample.by_unit(-sample.filled(low)), -low, alpha, copies)
+    upper = _upper_bound(*sample.by_unit(sample.filled(high)), high, alpha, copies)
+    return lower + 0.0, upper + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def gaffke_difference(
+    candidate: Sample, baseline: Sample, low: float, high: float, alpha: float, copies: float = 1.0
+) -> Interval:
+    """The interval for the mean of candidate minus baseline, where each score lies from `low` to `high`."""
+    return gaffke_mean(differences(candidate, baseline), low - high, high - low, alpha, copies)
+
+
+def gaffke_ratio(sample: Sample, alpha: float, copies: float = 1.0) -> Interval:
+    """The interval for a corpus error rate."""
+    return gaffke_mean(sample, 0.0, _ratio_ceiling(sample), alpha, copies)
+
+
+def gaffke_ratio_difference(candidate: Sample, baseline: Sample, alpha: float, copies: float = 1.0) -> Interval:
+    ceiling = max(_ratio_ceiling(candidate), _ratio_ceiling(baseline))
+    return gaffke_difference(candidate, baseline, 0.0, ceiling, alpha, copies)
+
+
+def net_preference(wins: int, losses: int, ties: int, missing: int, alpha: float) -> Interval:
+    """The interval for the share of wins minus the share of losses."""
+    outcomes: list[float | None] = [*[1.0] * wins, *[-1.0] * losses, *[0.0] * ties, *[None] * missing]
+    return gaffke_mean(Sample(outcomes), -1.0, 1.0, alpha)
+
+
+def chance_above(scores: Floats, weights: Floats, high: float, mean: float, copies: float = 1.0) -> float:
+    """The p-value of "the true mean is at least `mean`". The upper bound is where this falls to alpha/2."""
+    added = size_biased_weight(weights) * (high - mean)
+    coefficients = np.append(weights * (scores - mean), added)
+    return chance_positive(coefficients, np.append(np.full(scores.size, copies), 1.0))
+
+
+def _ratio_ceiling(sample: Sample) -> float:
+    """An error rate has no top, since a transcript can loop. The worst one seen stands for it."""
+    return max(1.0, sample.highest or 0.0)
+
+
+def _upper_bound(scores: Floats, weights: Floats, high: float, alpha: float, copies: float) -> float:
+    # A unit's mean can round to just under a score that all of its rows have.
+    if not scores.size or math.isclose(scores.min(), high, rel_tol=1e-14):
+        return high
+    all_scores = np.append(scores, high)
+    all_weights = np.append(weights, size_biased_weight(weights))
+    counts = np.append(np.full(scores.size, copies), 1.0)
+    total = float(counts @ all_weights)
+    centre = float((counts * all_weights) @ all_scores) / total
+    spread = math.sqrt(counts @ (all_weights * (all_scores - centre)) ** 2) / total
+
+    def excess(mean: float) -> float:
+        # On this scale the tail is close to a straight line, which the secant method needs few steps for.
+        chance = max(chance_above(scores, weights, high, mean, copies), 1e-300)
+        return math.sqrt(-math.log(chance)) - math.sqrt(-math.log(alpha / 2))
+
+    guesses = (centre + spread, centre + 2 * spread)
+    tolerance = max(spread * 1e-7, math.ulp(centre) * 4, math.ulp(high) * 4)
+    return crossing(excess, float(scores.min()), high, guesses, tolerance)

@@ -1,0 +1,29 @@
+"""Student's t interval, for a mean with no range. It is approximate: rare, extreme scores make it miss."""
+
+import math
+
+import numpy as np
+
+from oloproof_pipeline.metrics.intervals.roots import Interval
+from oloproof_pipeline.metrics.intervals.sample import Sample
+
+STUDENT_T = "student_t@1"
+MIN_CASES = 30
+
+
+def student_t(sample: Sample, alpha: float, copies: float = 1.0) -> Interval:
+    """Missing scores drop out, since nothing bounds them. With fewer than two observations both sides are open.
+
+    `copies` counts every observation that many times, to foresee a larger suite.
+    """
+    from scipy.special import stdtrit
+
+    scores, weights = sample.by_unit(sample.scores)
+    count = scores.size * copies
+    if scores.size < 2 or count < 2:
+        return -math.inf, math.inf
+    mean = float(np.average(scores, weights=weights))
+    residuals = weights * (scores - mean) / weights.sum()
+    variance = float(residuals @ residuals) * scores.size / (scores.size - 1) / copies
+    margin = float(stdtrit(count - 1, 1 - alpha / 2)) * math.sqrt(variance)
+    return mean - margin, mean + margin
