@@ -1,136 +1,87 @@
-"""rubric_judge: a model reads a rubric, looks at the case, and says pass or fail."""
+"""rubric_judge: a model reads a rubric, looks at the case, and says pass or fail, or gives a score."""
 
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, field_validator
-
-from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.evaluators.base import CaseField, Evaluate, Evaluator, Services
+from oloproof_pipeline.evaluators.base import Subject, Verdict
 from oloproof_pipeline.evaluators.judge import prompt
-from oloproof_pipeline.evaluators.judge.options import UNVERSIONED, ServedModel, Transcriber
-from oloproof_pipeline.media import uris
-from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.values import digest_of
+from oloproof_pipeline.evaluators.judge.answers import PassOrFail, ScoreOnScale, has_words
+from oloproof_pipeline.evaluators.judge.base import CaseJudge
+from oloproof_pipeline.metrics.scale import Scale
 
-MAX_FRAMES = 20
-MAX_RUBRIC_CHARACTERS = 2**20
-_FIELDS: tuple[CaseField, ...] = ("input", "expected", "output")
+if TYPE_CHECKING:
+    from oloproof_pipeline.evaluators.judge.session import JudgeSession
+
+# {"pass": true}, with the end-of-text token and nothing else.
+_TOKENS_OF_A_BARE_VERDICT = 8
 
 
-class RubricJudge(Evaluator, ServedModel):
+class RubricJudge(CaseJudge):
     type: Literal["rubric_judge"] = "rubric_judge"
-    rubric_file: str | None = None
-    rubric_text: str | None = None
-    reads: tuple[Literal["input", "expected", "output"], ...] = ("input", "expected", "output")
-    temperature: float | None = Field(default=None, ge=0, le=2)
-    max_tokens: int | None = Field(default=None, ge=1)
-    structured_output: bool = False
-    media: Literal["none", "input", "output", "all"] = "none"
-    prepare_images: Literal["auto", "never"] = "auto"
-    video_frames: int | tuple[float, ...] = 4
-    video_audio: bool = False
-    audio: Literal["transcribe", "native"] = "transcribe"
-    transcriber: Transcriber | None = None
-
-    # The rubric counts by its words, wherever they are kept.
-    unversioned: ClassVar[dict[str, Any]] = UNVERSIONED | {
-        "rubric_file": True,
-        "rubric_text": True,
-        "transcriber": UNVERSIONED,
-    }
-
-    @field_validator("reads")
-    @classmethod
-    def _in_prompt_order(cls, reads: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(name for name in _FIELDS if name in reads)
-
-    @field_validator("video_frames", mode="wrap")
-    @classmethod
-    def _a_count_or_times(cls, given: Any, read: Any) -> Any:
-        try:
-            frames = None if isinstance(given, bool) else read(given)
-        except ValueError:
-            frames = None
-        count = len(frames) if isinstance(frames, tuple) and min(frames, default=0) >= 0 else frames
-        if not isinstance(count, int) or not 1 <= count <= MAX_FRAMES:
-            raise ValueError(f"video_frames is a count from 1 to {MAX_FRAMES}, or a list of that many times in seconds")
-        return frames
+    scale: tuple[float, float] | None = None
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
-        if (self.rubric_file is None) == (self.rubric_text is None):
-            raise ValueError("give one of rubric_file and rubric_text")
-        if self.provider == "openai_compatible" and self.base_url is None:
-            raise ValueError("openai_compatible needs a base_url, such as http://127.0.0.1:8000/v1")
-        if self.provider == "anthropic" and self.audio == "native":
-            raise ValueError("anthropic takes no audio: use `audio: transcribe` with a transcriber")
-        if not self.reads and self.media == "none":
-            raise ValueError("with no `reads` and no `media`, the judge would see nothing of a case")
-        if self.video_audio and self._lacks_transcriber:
-            raise ValueError("video_audio needs a transcriber, or `audio: native`")
+        has_threshold = self.pass_at_least is not None or self.pass_at_most is not None
+        if self.scale is None:
+            if has_threshold or self.score_range:
+                raise ValueError(
+                    "without a scale, such as `scale: [1, 5]`, the judge gives no score to hold to a limit"
+                )
+            return
+        low, high = self.scale
+        if low >= high:
+            raise ValueError("scale should be [low, high], with low below high, such as [1, 5]")
+        if not has_threshold:
+            raise ValueError(
+                "a judge with a scale needs pass_at_least or pass_at_most: people's pass and fail labels validate it"
+            )
+        self.check_thresholds(low, high)
 
-    @cached_property
+    @property
+    def own_scale(self) -> Scale | None:
+        if self.scale is None:
+            return None
+        better: Literal["higher", "lower"] = "lower" if self.pass_at_least is None else "higher"
+        return Scale(low=self.scale[0], high=self.scale[1], better=better)
+
+    @property
     def rubric(self) -> str:
-        text = self._read_rubric(self.rubric_file) if self.rubric_file is not None else self.rubric_text or ""
-        if not text.strip():
-            raise ValueError("the rubric is empty")
-        if len(text) > MAX_RUBRIC_CHARACTERS:
-            raise ValueError(f"the rubric is above the limit of {MAX_RUBRIC_CHARACTERS:,} characters")
-        return text.strip()
+        if self.scale is None:
+            return self.rubric_words
+        limits = {"at least": self.pass_at_least, "at most": self.pass_at_most}
+        passing = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if limit is not None)
+        low, high = self.scale
+        return f"{self.rubric_words}\n\nPass a score of {passing}, on the scale from {low:g} to {high:g}."
 
-    def _read_rubric(self, name: str) -> str:
-        path = Path(uris.local_path(self._root, uris.portable(self._root, name)))
-        if not path.is_file():
-            raise ValueError(f"rubric_file {name} is not a file in {self._root}")
-        try:
-            with path.open(encoding="utf-8-sig") as source:
-                return source.read(MAX_RUBRIC_CHARACTERS + 1)
-        except UnicodeDecodeError:
-            raise ValueError(f"rubric_file {name} is not UTF-8 text; save it as UTF-8") from None
-        except OSError as error:
-            raise ValueError(f"rubric_file {name} cannot be read: {error.strerror}") from None
+    def wording(self) -> list[Any]:
+        if self.scale is None:
+            return [prompt.PASS_FAIL, PassOrFail().reminder, PassOrFail().schema]
+        form = ScoreOnScale(*self.scale)
+        return [prompt.SCORE, form.reminder, form.schema]
 
-    def named_content(self) -> dict[str, str]:
-        wording = [prompt.TEMPLATE, prompt.MEDIA_HEADING, prompt.REMINDER, prompt.VERDICT_SCHEMA]
-        return {"rubric": digest_of(self.rubric), "prompt": digest_of(wording)}
+    def can_reuse(self, cached: Verdict) -> bool:
+        """Version 0.1.0 took a `{"pass": true}` that a reply only mentioned for its verdict.
 
-    @property
-    def needs_validation(self) -> bool:
-        return True
+        It kept no reply, so the only trace is a verdict with no rationale from a reply longer than that object.
+        Verdicts given since always have a reason.
+        """
+        if cached.status not in ("pass", "fail") or has_words(cached.reason):
+            return True
+        return cached.output_tokens is not None and 0 < cached.output_tokens <= _TOKENS_OF_A_BARE_VERDICT
 
-    @property
-    def called_model(self) -> str:
-        return self.model
+    def judge(self, session: "JudgeSession", subject: Subject) -> Verdict:
+        shown, fields = session.show_case(subject), self.fields_shown(subject)
+        if self.scale is None:
+            text = prompt.write_prompt(prompt.PASS_FAIL, fields, shown.lines, rubric=self.rubric_words)
+            return session.ask(text, shown, PassOrFail(), _passed_or_failed)
+        low, high = (f"{end:g}" for end in self.scale)
+        text = prompt.write_prompt(prompt.SCORE, fields, shown.lines, rubric=self.rubric_words, low=low, high=high)
+        return session.ask(text, shown, ScoreOnScale(*self.scale), _scored)
 
-    @property
-    def fields_read(self) -> tuple[CaseField, ...]:
-        return self.reads
 
-    @property
-    def _lacks_transcriber(self) -> bool:
-        return self.audio == "transcribe" and self.transcriber is None
+def _passed_or_failed(passed: bool, rationale: str) -> Verdict:
+    return Verdict("pass" if passed else "fail", rationale)
 
-    @property
-    def used_transcriber(self) -> Transcriber | None:
-        return self.transcriber if self.audio == "transcribe" and self.media != "none" else None
 
-    def sees(self, item: MediaItem) -> bool:
-        return self.media in ("all", item.role)
-
-    def preflight(self) -> None:
-        self.read_key()
-        if self.used_transcriber:
-            self.used_transcriber.read_key()
-
-    def admit(self, item: MediaItem) -> None:
-        if item.kind == "audio" and self._lacks_transcriber:
-            native = "" if self.provider == "anthropic" else ", or `audio: native` if the model hears audio"
-            raise ConfigError(f"{self.criterion}: {item.label} is audio, so the judge needs a `transcriber`{native}")
-
-    def open(self, services: Services) -> AbstractContextManager[Evaluate]:
-        from oloproof_pipeline.evaluators.judge.judging import Judging
-
-        return nullcontext(Judging(self, services).evaluate)
+def _scored(score: float, rationale: str) -> Verdict:
+    return Verdict("scored", rationale, score=score)

@@ -8,12 +8,10 @@ from pathlib import Path
 
 import httpx
 
-from oloproof_pipeline.network.environment import proxy_for, tls_context
+from oloproof_pipeline.network.environment import CONNECT_TIMEOUT_S, USER_AGENT, proxy_for, tls_context
 from oloproof_pipeline.network.retries import MAX_RETRY_AFTER_S, is_transient, retry_after_s
 
-CONNECT_TIMEOUT_S = 5.0
 MAX_WAITS = 3
-USER_AGENT = "oloproof-pipeline"
 
 
 def http_client(

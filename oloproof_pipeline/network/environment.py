@@ -1,4 +1,4 @@
-"""The proxy and the trusted certificates that the environment asks for."""
+"""How to connect: the proxy and the trusted certificates that the environment asks for."""
 
 import functools
 import ipaddress
@@ -11,6 +11,8 @@ from urllib.request import getproxies
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.network.urls import is_loopback, without_secrets
 
+CONNECT_TIMEOUT_S = 5.0
+USER_AGENT = "oloproof-pipeline"
 PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 DEFAULT_PORTS = {"http": 80, "https": 443}
 

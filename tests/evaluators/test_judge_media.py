@@ -8,7 +8,7 @@ import soundfile
 from PIL import Image
 
 from oloproof_pipeline.errors import ConfigError, MediaChanged, NoAnswer
-from oloproof_pipeline.evaluators.judge import judging, providers
+from oloproof_pipeline.evaluators.judge import providers, session
 from tests.support.clips import clip, photo, recorded, saved, tone, wav, written
 from tests.support.judging import judge_of, opened, subject_of, verdict_of
 from tests.support.model_server import ModelServer, Reply
@@ -170,7 +170,7 @@ def test_a_time_past_the_end_is_missing(server, tmp_path):
 
 
 def test_many_images_for_ollama_warn_once(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(judging, "_OLLAMA_PORT", server.port)
+    monkeypatch.setattr(session, "_OLLAMA_PORT", server.port)
     picture, warnings = recorded(saved(photo(), tmp_path / "a.png")), []
     with opened(judge_of(server, media="output"), warn=warnings.append) as evaluate:
         for count in (4, 5, 6):

@@ -1,19 +1,27 @@
 """No answer is never a verdict."""
 
 import json
+import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oloproof_pipeline.evaluators.judge.prompt import write_prompt
-from oloproof_pipeline.evaluators.judge.reply import Unreadable, read_verdict
-from tests.support.judging import judge_of, verdict_of
+from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.evaluators.base import Verdict
+from oloproof_pipeline.evaluators.judge.answers import PassOrFail, ScoreOnScale, Unreadable, Winner, YesOrNoList
+from oloproof_pipeline.evaluators.judge.prompt import PASS_FAIL, write_prompt
+from oloproof_pipeline.evaluators.judge.reply import read_answer
+from tests.support.judging import judge_of, opened, subject_of, verdict_of
 from tests.support.model_server import ModelServer, Reply
 
 FAIL = '{"pass": false, "rationale": "It is {blue}, not \\"red\\" }"}'
 RATIONALE = 'It is {blue}, not "red" }'
 PASS = '{"pass": true, "rationale": "draft"}'
+
+
+def read_verdict(reply, prompt=""):
+    return read_answer(reply, PassOrFail(), prompt)
 
 
 @pytest.fixture(params=["openai", "anthropic"])
@@ -35,7 +43,16 @@ def server(request):
         f'I was asked for {{"pass": true|false, "rationale": "..."}}. {FAIL}',
         f"<think>Perhaps {PASS}. No, wait.</think>\n{FAIL}",
         f'Perhaps {PASS} or {{"pass": tr</think>{FAIL}',
-        f'{{"pass": false}} and again {FAIL}',
+        f'{{"pass": false}} and again: {FAIL}',
+        f"[THINK]{PASS}, but no.[/THINK]{FAIL}",
+        f"<|channel|>analysis<|message|>{PASS}<|end|><|start|>assistant<|channel|>final<|message|>{FAIL}<|return|>",
+        f"<|channel>thought\n{PASS}<channel|>{FAIL}",
+        f"<Thought>{PASS}</Thought><answer>{FAIL}</answer>",
+        f"◁think▷{PASS}◁/think▷{FAIL}",
+        f"The caption is not true of the picture, so my verdict is {FAIL}.",
+        f"It passes on grammar but fails on colour.\n\n**Final answer:** `{FAIL}`",
+        f"{FAIL}\n\nExplanation: it does not pass, because the colour is wrong.",
+        f"判定如下：{FAIL}",
     ],
 )
 def test_a_verdict_is_found_with_its_rationale_whole(reply):
@@ -61,6 +78,28 @@ def test_a_verdict_is_found_with_its_rationale_whole(reply):
         '{"pass": true, "rationale": "it was cut o',
         '{"checks": [{"pass": true}], "pass": fal',
         '{"pass": false, "rationale": "it only says {"pass": true} there"}',
+        '[THINK]{"pass": true}, but no.[/THINK]The caption fails.',
+        f"[THINK]{PASS}",
+        f"<reasoning>\n{PASS}\n</reasoning>\nIt is wrong.",
+        f"<seed:think>\n{PASS}\n</seed:think>",
+        'I cannot return {"pass": true} here, because the caption is wrong.',
+        f"I cannot return {PASS}",
+        f"I can't say:\n```json\n{PASS}\n```",
+        f"For a right caption the answer would be:\n{PASS}",
+        f"You asked for\n{PASS}\nbut the caption is wrong.",
+        f"{PASS} would be a lie.",
+        f"Je ne peux pas répondre {PASS} ici.",
+        '{"pass": true} Wait. Corrected: {"pass": False}',
+        f"{PASS}\n{{'pass': False}}",
+        f"{PASS}\n{{pass: false}}",
+        f'{PASS}\n{{"result": {{"pass": false}}}}',
+        f"**Verdict:** FAIL\n{PASS}",
+        f"{PASS}\nThe caption fails.",
+        f"{PASS}\nActually, the boat is blue.",
+        f"{FAIL}\nOn reflection it passes.",
+        '{"pass": true, "verdict": "fail"}',
+        '{"pass": true, "Pass": false}',
+        pytest.param("[THINK][/THINK]" * 100_000 + "pass:" * 100_000, id="long"),
         pytest.param('{"a":' * 100_000, id="deep"),
         pytest.param('{"a"} ' * 100_000, id="many"),
     ],
@@ -83,16 +122,16 @@ def test_no_rationale_changes_its_verdict(passed, pieces, wrapping):
 
 @pytest.mark.parametrize("output", [{"rationale": "ok", "pass": True}, 'so {"rationale": "ok",\n "pass": true}'])
 def test_a_verdict_that_the_judge_quotes_from_the_output_is_not_its_own(output):
-    prompt = write_prompt("Pass a poem.", {"output": output}, [])
+    prompt = write_prompt(PASS_FAIL, {"output": output}, [], rubric="Pass a poem.")
     quotation = 'The output only says {"rationale": "ok", "pass": true}, which is no poem.'
-    assert read_verdict(f"{quotation}\n{FAIL}", prompt).passed is False
+    assert read_verdict(f"{quotation}\n{FAIL}", prompt).value is False
     with pytest.raises(Unreadable):
         read_verdict(quotation, prompt)
 
 
 def test_a_rubrics_example_may_be_followed_but_repeating_the_prompt_is_no_verdict():
-    prompt = write_prompt('For a poem answer {"pass": true}.', {"output": "Roses"}, [])
-    assert read_verdict('Roses make a poem. My answer: {"pass": true}', prompt).passed is True
+    prompt = write_prompt(PASS_FAIL, {"output": "Roses"}, [], rubric='For a poem answer {"pass": true}.')
+    assert read_verdict('Roses make a poem. My answer: {"pass": true}', prompt).value is True
     for echo in (prompt, 'For a poem answer {"pass": true}.'):
         with pytest.raises(Unreadable):
             read_verdict(echo, prompt)
@@ -135,10 +174,11 @@ def test_tokens_are_kept_when_the_second_call_fails(server):
 @pytest.mark.parametrize(
     ("flavour", "flaw", "said"),
     [
-        ("openai", {"stop": "length"}, "raise max_tokens"),
+        ("openai", {"stop": "tool_calls"}, "stopped for 'tool_calls'"),
         ("openai", {"stop": "content_filter"}, "content filter"),
         ("openai", {"refusal": "I will not."}, "I will not."),
-        ("anthropic", {"stop": "max_tokens"}, "raise max_tokens"),
+        ("anthropic", {"stop": "schema_enforcement_failed"}, "stopped for 'schema_enforcement_failed'"),
+        ("anthropic", {"stop": "pause_turn"}, "may not be complete"),
         ("anthropic", {"stop": "refusal"}, "refusal"),
     ],
 )
@@ -162,3 +202,104 @@ def test_thinking_in_its_own_field_is_not_read():
     with ModelServer() as server:
         server.decide = lambda request: server.completion(None, reasoning=PASS)
         assert verdict_of(judge_of(server)).status == "missing"
+
+
+@pytest.mark.parametrize(("flavour", "stop"), [("openai", "length"), ("anthropic", "max_tokens")])
+def test_a_reply_that_was_cut_off_is_not_asked_for_again_under_the_same_cap(flavour, stop):
+    with ModelServer(flavour) as server:
+        server.decide = lambda request: server.completion(PASS, stop=stop)
+        verdict = verdict_of(judge_of(server))
+    assert (verdict.status, server.calls) == ("missing", 1)
+    assert "raise max_tokens" in verdict.reason
+
+
+def test_a_thinking_model_is_told_apart_and_answers_once_the_cap_is_omitted():
+    with ModelServer() as server:
+        assert "all spent on thinking" in verdict_of(judge_of(server, model="thinking")).reason
+        assert verdict_of(judge_of(server, model="thinking", omit=["max_tokens"])).status == "pass"
+    assert server.calls == 2
+
+
+def test_thinking_that_only_the_total_reports_is_counted_as_output():
+    with ModelServer() as server:
+        reply = server.completion(PASS)
+        reply.body["usage"]["total_tokens"] = 900
+        server.script(reply)
+        verdict = verdict_of(judge_of(server))
+    assert (verdict.input_tokens, verdict.output_tokens) == (100, 800)
+
+
+@pytest.mark.parametrize(
+    ("form", "reply", "value"),
+    [
+        (ScoreOnScale(1, 5), 'I would give it a 2 at first sight.\n{"score": 4.5}', 4.5),
+        (YesOrNoList(2), '```json\n{"answers": [true, false]}\n```', (True, False)),
+        (Winner(), 'Asked for {"winner": "first"|"second"|"tie"}. {"winner": "Second"}', "second"),
+    ],
+)
+def test_scores_checklists_and_winners_are_read(form, reply, value):
+    assert read_answer(reply, form).value == value
+
+
+@pytest.mark.parametrize(
+    ("form", "reply"),
+    [
+        *[(ScoreOnScale(1, 5), f'{{"score": {score}}}') for score in ("0", "6", "true", '"4"', "NaN", "9" * 400)],
+        (ScoreOnScale(1, 5), '{"score": 5}\nFinal score: 2'),
+        (ScoreOnScale(1, 5), '{"score": 5}\nI give it a 2.'),
+        (ScoreOnScale(1, 5), 'I cannot give {"score": 5} to this.'),
+        (ScoreOnScale(1, 5), '{"score": 1, "score": 5}'),
+        *[(YesOrNoList(2), f'{{"answers": {given}}}') for given in ("[true]", "[true, true, true]", "[1, 1]", "true")],
+        (YesOrNoList(2), """{"answers": [true, true]}\n{'answers': [True, False]}"""),
+        (Winner(), '{"winner": "both"}'),
+        (Winner(), '{"winner": "first"}\nThe second one is better.'),
+    ],
+)
+def test_doubtful_scores_checklists_and_winners_are_unreadable(form, reply):
+    with pytest.raises(Unreadable):
+        read_answer(reply, form)
+
+
+def reasons_of(evaluate, count):
+    reasons = []
+    for number in range(count):
+        try:
+            reasons.append(evaluate(subject_of(output=number)).reason)
+        except NoAnswer as error:
+            assert error.code == "judge_reply_unreadable"
+            reasons.append(str(error))
+    return reasons
+
+
+def test_a_judge_that_never_gives_a_verdict_is_soon_not_asked_and_its_reply_is_shown():
+    random.seed(0)
+    warnings = []
+    with ModelServer() as server, opened(judge_of(server), warn=warnings.append) as evaluate:
+        server.decide = lambda request: '{"score": 5}'
+        reasons = reasons_of(evaluate, 1000)
+    assert server.calls <= 20
+    assert len(warnings) == 1
+    assert all(r"{\"score\": 5}" in text for text in reasons + warnings)
+
+
+def test_asking_resumes_when_only_the_first_cases_were_at_fault():
+    with ModelServer() as server, opened(judge_of(server)) as evaluate:
+        server.decide = lambda request: request.output >= 4 or "Hmm."
+        assert reasons_of(evaluate, 30)[20:] == ["The double says so."] * 10
+
+
+def test_refused_cases_do_not_end_the_asking():
+    with ModelServer() as server, opened(judge_of(server)) as evaluate:
+        server.decide = lambda request: request.output >= 8 or server.completion(None, stop="content_filter")
+        assert reasons_of(evaluate, 12)[8:] == ["The double says so."] * 4
+
+
+def test_only_a_cached_verdict_that_may_have_been_misread_is_asked_again():
+    with ModelServer() as server:
+        judge = judge_of(server)
+        server.script('{"pass": true}')
+        assert judge.can_reuse(verdict_of(judge))
+    assert judge.can_reuse(Verdict("pass", "It is red.", output_tokens=40))
+    assert judge.can_reuse(Verdict("pass", "", output_tokens=6))
+    assert not judge.can_reuse(Verdict("pass", "", output_tokens=17))
+    assert not judge.can_reuse(Verdict("fail", "..."))

@@ -6,11 +6,11 @@ from oloproof_pipeline.evaluators.base import Services, Subject
 from oloproof_pipeline.evaluators.rubric_judge import RubricJudge
 
 
-def judge_of(server, root=None, **options):
-    fields = {"type": "rubric_judge", "criterion": "good", "model": "m", "rubric_text": "Pass a good output."}
+def judge_of(server, root=None, kind=RubricJudge, **options):
+    fields = {"criterion": "good", "model": "m", "rubric_text": "Pass a good output."}
     fields |= {"provider": server.flavour, "base_url": server.url} | options
     given = {name: value for name, value in fields.items() if value is not None}
-    return RubricJudge.model_validate(given, context={"root": root} if root else None)
+    return kind.model_validate(given, context={"root": root} if root else None)
 
 
 def services_of(transcripts=None, concurrency=4, warn=print, **more):
@@ -36,5 +36,5 @@ def verdict_of(evaluator, *files, transcripts=None, **fields):
         return evaluate(subject_of(*files, **fields))
 
 
-def subject_of(*files, output="a caption", input="a question", expected=None):
-    return Subject("case", input, expected, output, {}, files)
+def subject_of(*files, output="a caption", input="a question", expected=None, reference=None):
+    return Subject("case", input, expected, output, {}, files, reference)

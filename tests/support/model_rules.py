@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import re
 
 from PIL import Image
@@ -21,9 +22,11 @@ SIGNATURES = {
 }
 UPLOAD_TYPES = {"mp3": "mpeg", "m4a": "mp4"}
 FIELDS = {
-    "openai": {"model", "messages", "temperature", "max_tokens", "max_completion_tokens", "response_format"},
-    "openai_compatible": {"model", "messages", "temperature", "max_tokens", "response_format"},
-    "anthropic": {"model", "messages", "temperature", "max_tokens", "output_config"},
+    "openai": {"model", "messages", "temperature", "max_tokens", "max_completion_tokens", "response_format"}
+    | {"reasoning_effort", "seed"},
+    "openai_compatible": {"model", "messages", "temperature", "max_tokens", "response_format"}
+    | {"reasoning_effort", "seed", "chat_template_kwargs"},
+    "anthropic": {"model", "messages", "temperature", "max_tokens", "output_config", "thinking"},
 }
 
 
@@ -73,9 +76,10 @@ def _check_schema(body):
     if "response_format" in body:
         given = body["response_format"]["json_schema"]
         require(given.get("name"), "json_schema needs a name")
-    elif "output_config" in body:
+    elif "format" in body.get("output_config", {}):
         given = body["output_config"]["format"]
         require(set(given) == {"type", "schema"}, "format takes type and schema")
+        require(not re.search("minimum|maximum|maxItems", str(given)), "numerical constraints are not supported")
     else:
         return
     schema = given["schema"]
@@ -90,6 +94,7 @@ def _image(flavour, part):
         require(len(encoded) <= 5 * 2**20, "image exceeds 5 MB maximum")
     else:
         kind, _, encoded = part["image_url"]["url"].removeprefix("data:").partition(";base64,")
+        require(part["image_url"].get("detail", "auto") in ("low", "high", "auto", "original"), "invalid detail")
     data = base64.b64decode(encoded)
     require(kind.startswith("image/") and looks_like(kind, data), f"the image is not {kind}, or that is unsupported")
     if flavour == "openai_compatible":
@@ -97,6 +102,9 @@ def _image(flavour, part):
         return kind, encoded
     with Image.open(io.BytesIO(data)) as image:
         require(flavour != "anthropic" or max(image.size) <= 8000, "image dimensions exceed 8000 pixels")
+        patches = math.ceil(image.width / 32) * math.ceil(image.height / 32)
+        reduced = flavour != "openai" or part["image_url"].get("detail") in ("low", "high")
+        require(reduced or patches <= 30_000, "the image exceeds the limit of 30,000 patches")
         require(flavour != "openai" or kind != "image/gif" or not image.is_animated, "animated GIF is not supported")
     return kind, encoded
 
@@ -113,3 +121,30 @@ def check_upload(upload, size):
     extension = (upload.filename or "").rpartition(".")[2]
     require(looks_like(extension, upload.data), "invalid file format")
     require(upload.content_type.partition("/")[2] == UPLOAD_TYPES.get(extension, extension), "wrong content type")
+    if upload.fields["model"].startswith("gpt-transcribe"):
+        require("language" not in upload.fields, "language is not supported with this model; use languages")
+    else:
+        require("languages[]" not in upload.fields, "languages is not supported with this model")
+
+
+def check_image_request(flavour, fields):
+    require(fields.get("model") and fields.get("prompt"), "model and prompt are required")
+    require(None not in fields.values(), "a field is null")
+    require(fields.get("output_format", "png") in ("png", "jpeg", "webp"), "invalid output_format")
+    for name in ("response_format", "style"):
+        require(flavour != "openai" or name not in fields, f"Unknown parameter: '{name}'")
+
+
+def check_pictures_to_edit(files):
+    names = [name for name, _ in files]
+    require(names == ["image"] or set(names) == {"image[]"}, "image is required; send several as image[]")
+    for _, part in files:
+        kind = part.get_content_type()
+        taken = kind in ("image/png", "image/jpeg", "image/webp")
+        require(taken and looks_like(kind, part.get_payload(decode=True)), f"unsupported mimetype {kind}")
+
+
+def check_speech(flavour, body):
+    require(body.get("model") and body.get("input"), "model and input are required")
+    require(None not in body.values(), "a field is null")
+    require(flavour != "openai" or "voice" in body, "voice is required")

@@ -8,10 +8,13 @@ with ModelServer() as server:
 """
 
 import base64
+import io
 import json
+import re
 import socket
 import threading
 import time
+import wave
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,8 +22,12 @@ from email.parser import BytesParser
 from email.policy import HTTP
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from PIL import Image
+
 from tests.support import model_rules
 from tests.support.model_rules import Refused
+
+THINKING_TOKENS = 2000
 
 
 @dataclass
@@ -51,7 +58,11 @@ class Request:
 
     @property
     def rubric(self):
-        return self.section("Rubric", "Input:\n")
+        return self.section("Rubric", "Input:\n").partition("\n\nQuestions:\n")[0]
+
+    @property
+    def questions(self):
+        return [json.loads(line.partition(". ")[2]) for line in self.section("Questions", "Input:\n").splitlines()]
 
     @property
     def input(self):
@@ -59,11 +70,44 @@ class Request:
 
     @property
     def expected(self):
-        return json.loads(self.section("Expected", "Output:\n"))
+        return json.loads(self.section("Expected", ""))
 
     @property
     def output(self):
         return json.loads(self.section("Output", "Return exactly"))
+
+    @property
+    def first(self):
+        return json.loads(self.section("First output", "Second output"))
+
+    @property
+    def second(self):
+        return json.loads(self.section("Second output", "Return exactly"))
+
+    def images_of(self, title):
+        """The images whose title starts so: input, output, reference, first or second."""
+        titles = re.findall(r"^Image \d+: (.*)", self.text.rpartition("\nAttachments, in order:\n")[2], re.MULTILINE)
+        return [image for image, listed in zip(self.images, titles, strict=True) if listed.startswith(title)]
+
+    def answer_of(self, passed):
+        """The reply that this kind of judge gives to say yes or no: its best or its worst."""
+        asked = self.text.rpartition("\nReturn exactly one JSON object and nothing else: ")[2]
+        if asked.startswith('{"score"'):
+            low, high = re.search(r"from (\S+) to (\S+)>", asked).groups()
+            return {"score": float(high if passed else low)}
+        if asked.startswith('{"answers"'):
+            return {"answers": [passed] * len(self.questions)}
+        if asked.startswith('{"winner"'):
+            return {"winner": "first" if passed else "second"}
+        return {"pass": passed}
+
+
+@dataclass
+class ImageRequest:
+    """A request to make a picture, or with `images` to edit them."""
+
+    fields: dict
+    images: list
 
 
 @dataclass
@@ -80,7 +124,9 @@ class Upload:
 class ModelServer:
     """`calls` counts every chat request, and `requests` holds those that were not refused as malformed.
 
-    `decide(request)` gives a bool, the model's text, or a Reply. `transcribe(upload)` gives text or a Reply.
+    `decide(request)` gives a bool, a dict such as {"score": 4}, or the model's text. `transcribe(upload)` gives text,
+    `draw(image_request)` a picture's bytes, and `speak(body)` a sound's. Each may give a Reply instead.
+    A model named `thinking...` spends 2,000 tokens before it answers.
     With `key` set, any other key is refused. `stop()` and `start()` keep the port. `tls` is a server's SSLContext.
     """
 
@@ -88,10 +134,13 @@ class ModelServer:
         self.flavour, self.key, self.port, self.tls = flavour, key, port, tls
         self.decide = lambda request: True
         self.transcribe = lambda upload: "hello world"
+        self.draw = lambda request: _grey_png()
+        self.speak = lambda body: _silent_wav()
         self.delay = 0.0
         self.model = None  # None answers with the model that was asked for
         self.calls = self.connections = self.peak_in_flight = 0
         self.requests, self.transcriptions, self.refusals = [], [], []
+        self.image_requests, self.speech_requests = [], []
         self._script, self._sockets = deque(), set()
         self._in_flight = 0
         self._lock = threading.Lock()
@@ -150,10 +199,16 @@ class ModelServer:
             self._in_flight += 1
             self.peak_in_flight = max(self.peak_in_flight, self._in_flight)
         try:
-            if not chat and (path != "/v1/audio/transcriptions" or self.flavour == "anthropic"):
+            others = {
+                "/v1/audio/transcriptions": self._transcription,
+                "/v1/audio/speech": self._speech,
+                "/v1/images/generations": self._generation,
+                "/v1/images/edits": self._edit,
+            }
+            if not chat and (path not in others or self.flavour == "anthropic"):
                 raise Refused(f"no route {path}", 404)
             model_rules.check_key(self.flavour, headers, self.key)
-            return self._chat(headers, data) if chat else self._transcription(headers, data)
+            return self._chat(headers, data) if chat else others[path](headers, data)
         except Refused as refusal:
             self.refusals.append(refusal.message)
             return Reply(refusal.status, {"error": {"type": "invalid_request_error", "message": refusal.message}})
@@ -171,26 +226,77 @@ class ModelServer:
             self.requests.append(request)
             answer = self._script.popleft() if self._script else self.decide
         time.sleep(self.delay)
+        cap = body.get("max_completion_tokens", body.get("max_tokens", THINKING_TOKENS + 1))
+        if body["model"].startswith("thinking") and cap <= THINKING_TOKENS:
+            return self.completion(None, stop="max_tokens" if self.flavour == "anthropic" else "length")
         answer = answer(request) if callable(answer) else answer
         if isinstance(answer, Reply):
             return answer
         if not isinstance(answer, str):
-            answer = json.dumps({"pass": bool(answer), "rationale": "The double says so."})
+            fields = answer if isinstance(answer, dict) else request.answer_of(bool(answer))
+            answer = json.dumps(fields | {"rationale": fields.get("rationale", "The double says so.")})
         return self.completion(answer, model=body["model"])
 
     def _transcription(self, headers, data):
-        form = BytesParser(policy=HTTP).parsebytes(f"Content-Type: {headers['content-type']}\r\n\r\n".encode() + data)
-        parts = {part.get_param("name", header="content-disposition"): part for part in form.iter_parts()}
-        if "file" not in parts or "model" not in parts:
+        fields, files = _form(headers, data)
+        if [name for name, _ in files] != ["file"] or "model" not in fields:
             raise Refused("file and model are required")
-        file = parts.pop("file")
-        fields = {name: part.get_payload(decode=True).decode() for name, part in parts.items()}
+        file = files[0][1]
         upload = Upload(headers, fields, file.get_filename(), file.get_content_type(), file.get_payload(decode=True))
         model_rules.check_upload(upload, len(data))
         self.transcriptions.append(upload)
         time.sleep(self.delay)
         answer = self.transcribe(upload)
         return answer if isinstance(answer, Reply) else Reply(body={"text": answer})
+
+    def _generation(self, headers, data):
+        model_rules.require(headers.get("content-type") == "application/json", "the body must be JSON", 415)
+        return self._picture(ImageRequest(json.loads(data), []))
+
+    def _edit(self, headers, data):
+        fields, files = _form(headers, data)
+        model_rules.check_pictures_to_edit(files)
+        return self._picture(ImageRequest(fields, [part.get_payload(decode=True) for _, part in files]))
+
+    def _picture(self, request):
+        model_rules.check_image_request(self.flavour, request.fields)
+        self.image_requests.append(request)
+        time.sleep(self.delay)
+        answer = self.draw(request)
+        if isinstance(answer, Reply):
+            return answer
+        usage = {"input_tokens": 20, "output_tokens": 1000, "total_tokens": 1020}
+        return Reply(body={"data": [{"b64_json": base64.b64encode(answer).decode()}], "usage": usage})
+
+    def _speech(self, headers, data):
+        body = json.loads(data)
+        model_rules.check_speech(self.flavour, body)
+        self.speech_requests.append(body)
+        time.sleep(self.delay)
+        answer = self.speak(body)
+        return answer if isinstance(answer, Reply) else Reply(body=answer, headers={"Content-Type": "audio/wav"})
+
+
+def _form(headers, data):
+    """A multipart body's text fields, and its files as (field, part)."""
+    form = BytesParser(policy=HTTP).parsebytes(f"Content-Type: {headers['content-type']}\r\n\r\n".encode() + data)
+    parts = [(part.get_param("name", header="content-disposition"), part) for part in form.iter_parts()]
+    fields = {name: part.get_payload(decode=True).decode() for name, part in parts if not part.get_filename()}
+    return fields, [(name, part) for name, part in parts if part.get_filename()]
+
+
+def _grey_png():
+    buffer = io.BytesIO()
+    Image.linear_gradient("L").save(buffer, "png")
+    return buffer.getvalue()
+
+
+def _silent_wav():
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as writer:
+        writer.setparams((1, 2, 16_000, 0, "NONE", ""))
+        writer.writeframes(bytes(16_000))
+    return buffer.getvalue()
 
 
 class _Server(ThreadingHTTPServer):

@@ -1,154 +1,256 @@
-"""HTTP posts with a whole deadline and a cap on the reply, over connections that are kept open."""
+"""HTTP posts with a whole deadline and a cap on the reply, over connections that are kept open.
 
-import ipaddress
+A direct call uses `http.client`, which takes a third of httpx's processor time. A call through a proxy uses httpx,
+which speaks every kind.
+"""
+
+import http.client
+import io
 import socket
 import ssl
 import threading
 import time
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
-import httpx
+from oloproof_pipeline.network.environment import CONNECT_TIMEOUT_S, USER_AGENT, proxy_for, tls_context
 
 MAX_REPLY_BYTES = 4 * 2**20
-CONNECT_TIMEOUT_S = 5.0
-_WATCH_EVERY_S = 0.05
-_ONE = httpx.Limits(max_connections=1, keepalive_expiry=30)
+# Routers forget a connection that has been idle for long, without telling either end.
+_MAX_IDLE_S = 30
+_HEADERS = {"user-agent": USER_AGENT, "accept-encoding": "identity"}
 
 
 class Post(NamedTuple):
-    """`route` follows the base URL. A body is bytes, or `form` and `files` for multipart."""
+    """`route` follows the base URL."""
 
     route: str
     headers: dict[str, str]
-    body: bytes | None = None
-    form: dict[str, str] | None = None
-    files: dict[str, tuple[str, bytes, str]] | None = None
+    body: bytes
+    max_reply_bytes: int = MAX_REPLY_BYTES
 
 
 class Response(NamedTuple):
+    """The names in `headers` are lower-case."""
+
     status: int
-    headers: httpx.Headers
+    headers: dict[str, str]
     body: bytes
 
 
-class ReplyTooLarge(Exception):
-    pass
+class ReplyTooLarge(OSError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"sent a reply above the limit of {limit // 2**20} MiB")
 
 
-class _Line:
-    """One connection, and the time by which its call must end."""
+class ConnectFailed(OSError):
+    """Nothing was sent. `timed_out` tells a silent host from one that refused."""
 
-    def __init__(self, client: httpx.Client) -> None:
-        self.client = client
-        self.deadline: float | None = None
-        self._socket: socket.socket | None = None
-
-    def trace(self, event: str, info: dict[str, Any]) -> None:
-        if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
-            self._socket = info["return_value"].get_extra_info("socket")
-
-    def cut(self) -> None:
-        """Wake the thread that waits on this connection."""
-        with suppress(OSError):
-            if self._socket:
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+    def __init__(self, cause: str, *, timed_out: bool) -> None:
+        super().__init__("connecting timed out" if timed_out else cause)
+        self.timed_out = timed_out
 
 
-class Connections:
-    """A stack of single-connection clients: httpx's own pool spends quadratic time on dozens of connections.
+def connections_to(base_url: str) -> "DirectConnections | ProxyConnections":
+    """Raises ConfigError if the proxy or the trusted certificates are set up wrongly.
 
-    httpx's timeouts start anew with each byte, so a watcher cuts the connection of a call past its deadline.
+    Their `post` raises TimeoutError past its deadline, or another OSError. It follows no redirect, which would carry
+    the key elsewhere.
     """
+    base = urlsplit(base_url)
+    proxied = proxy_for(base.scheme, base.hostname or "", base.port)
+    return ProxyConnections(base) if proxied else DirectConnections(base)
 
-    def __init__(self, base_url: str) -> None:
-        self._base = urlsplit(base_url)
-        self._urls: dict[str, httpx.URL] = {}
-        self._tls: ssl.SSLContext | None = None
-        self._all: list[_Line] = []
-        self._idle: list[_Line] = []
+
+class DirectConnections:
+    def __init__(self, base: SplitResult) -> None:
+        self._base = base
+        self._tls = tls_context() if base.scheme == "https" else None
+        self._open: set[_Connection] = set()
+        self._idle: list[_Connection] = []
         self._lock = threading.Lock()
-        self._closed = threading.Event()
+        self._closed = False
 
     def post(self, post: Post, timeout_s: float) -> Response:
-        """Raises httpx.HTTPError or ReplyTooLarge. Redirects are not followed: they would carry the key elsewhere."""
-        line = self._take()
-        line.deadline = deadline = time.monotonic() + timeout_s
+        deadline = time.monotonic() + timeout_s
+        target = self._base.path + post.route + (f"?{self._base.query}" if self._base.query else "")
+        connection = self._take_idle() or self._connect(min(CONNECT_TIMEOUT_S, timeout_s))
+        reusable = False
         try:
-            response = self._exchange(line, post, timeout_s)
-        except httpx.TransportError as error:
-            if time.monotonic() < deadline or isinstance(error, httpx.ConnectTimeout):
-                raise
-        else:
-            # A reply with no stated length seems whole when its connection is cut.
-            if time.monotonic() < deadline:
-                return response
+            response = connection.exchange(quote(target, safe="%/?=&:@+,;$!*'()[]"), post, deadline)
+            reusable = connection.stays_open
+            return response
+        except http.client.HTTPException as error:
+            raise ConnectionError(f"{type(error).__name__}: {error}") from error
         finally:
-            with self._lock:
-                line.deadline = None
-                self._idle.append(line)
-        raise httpx.ReadTimeout("past the deadline")
+            self._release(connection, reusable)
 
     def close(self) -> None:
-        self._closed.set()
+        """Also wakes the threads that wait for a reply."""
         with self._lock:
-            for line in self._all:
-                line.cut()
-            for line in self._idle:
-                line.client.close()
+            self._closed = True
+            for connection in self._open:
+                connection.interrupt()
+            for connection in self._idle:
+                connection.close()
+            self._idle.clear()
 
-    def _exchange(self, line: _Line, post: Post, timeout_s: float) -> Response:
-        timeouts = {"connect": min(CONNECT_TIMEOUT_S, timeout_s), "read": timeout_s, "write": timeout_s}
-        request = httpx.Request(
-            "POST",
-            self._url(post.route),
-            headers={"user-agent": "oloproof-pipeline", "accept-encoding": "identity", **post.headers},
-            content=post.body,
-            data=post.form,
-            files=post.files,
-            extensions={"timeout": timeouts, "trace": line.trace},
-        )
-        response = line.client.send(request, stream=True)
-        try:
-            body = bytearray()
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise ReplyTooLarge
-            return Response(response.status_code, response.headers, bytes(body))
-        finally:
-            response.close()
-
-    def _url(self, route: str) -> httpx.URL:
-        if route not in self._urls:
-            self._urls[route] = httpx.URL(self._base._replace(path=self._base.path + route).geturl())
-        return self._urls[route]
-
-    def _take(self) -> _Line:
-        with self._lock:
-            if self._idle:
-                return self._idle.pop()
-            if self._tls is None:
-                # Loading the trusted certificates takes tens of milliseconds, which plain HTTP need not pay.
-                secure = self._base.scheme == "https"
-                self._tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                threading.Thread(target=self._watch, name="judge deadlines", daemon=True).start()
-            use_proxy = not _is_loopback(self._base.hostname or "")
-            self._all.append(_Line(httpx.Client(verify=self._tls, limits=_ONE, trust_env=use_proxy)))
-            return self._all[-1]
-
-    def _watch(self) -> None:
-        while not self._closed.wait(_WATCH_EVERY_S):
+    def _take_idle(self) -> "_Connection | None":
+        while True:
             with self._lock:
-                now = time.monotonic()
-                for line in self._all:
-                    if line.deadline is not None and line.deadline < now:
-                        line.cut()
+                if not self._idle:
+                    return None
+                connection = self._idle.pop()
+            if connection.is_alive():
+                return connection
+            self._release(connection, reusable=False)
+
+    def _connect(self, timeout_s: float) -> "_Connection":
+        try:
+            connection = _Connection(self._base, self._tls, timeout_s)
+        except (OSError, UnicodeError, http.client.InvalidURL) as error:
+            raise ConnectFailed(str(error), timed_out=isinstance(error, TimeoutError)) from error
+        with self._lock:
+            self._open.add(connection)
+        return connection
+
+    def _release(self, connection: "_Connection", reusable: bool) -> None:
+        with self._lock:
+            if reusable and not self._closed:
+                self._idle.append(connection)
+            else:
+                self._open.discard(connection)
+                connection.close()
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+class _Connection:
+    def __init__(self, base: SplitResult, tls: ssl.SSLContext | None, timeout_s: float) -> None:
+        self._http = (
+            http.client.HTTPSConnection(base.netloc, timeout=timeout_s, context=tls)
+            if tls
+            else http.client.HTTPConnection(base.netloc, timeout=timeout_s)
+        )
+        try:
+            self._http.connect()
+        except BaseException:
+            self._http.close()
+            raise
+        self._socket: socket.socket = self._http.sock
+        self._http.sock = self._timed = _DeadlineSocket(self._socket)
+        self._used_at = time.monotonic()
+        self.stays_open = False
+
+    def exchange(self, target: str, post: Post, deadline: float) -> Response:
+        self._timed.deadline = deadline
+        sent_whole = True
+        try:
+            self._http.request("POST", target, post.body, _HEADERS | post.headers)
+        except (ConnectionError, ssl.SSLEOFError):
+            # A server may refuse a key or a large body without reading it. Its reply says why.
+            sent_whole = False
+        with self._http.getresponse() as reply:
+            body = reply.read(post.max_reply_bytes + 1)
+            if len(body) > post.max_reply_bytes:
+                raise ReplyTooLarge(post.max_reply_bytes)
+            if reply.length:
+                raise ConnectionError(f"the last {reply.length} bytes of the reply never came")
+        self.stays_open, self._used_at = sent_whole and not reply.will_close, time.monotonic()
+        return Response(reply.status, {name.lower(): value for name, value in reply.getheaders()}, body)
+
+    def is_alive(self) -> bool:
+        """An idle connection has nothing to read, unless the server has closed it."""
+        try:
+            self._socket.settimeout(0)
+            self._socket.recv(1)
+        except (BlockingIOError, ssl.SSLWantReadError):
+            return time.monotonic() - self._used_at < _MAX_IDLE_S
+        except OSError:
+            pass
+        return False
+
+    def interrupt(self) -> None:
+        # The plain socket's method, since TLS's own is not safe while another thread reads.
+        with suppress(OSError):
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class _DeadlineSocket:
+    """What `http.client` needs of a socket. A socket's timeout starts anew with each byte; a deadline does not."""
+
+    def __init__(self, plain: socket.socket) -> None:
+        self._socket = plain
+        self.deadline = 0.0
+
+    def sendall(self, data: bytes) -> None:
+        unsent = memoryview(data)
+        while unsent:
+            self._set_timeout()
+            unsent = unsent[self._socket.send(unsent) :]
+
+    def recv_into(self, buffer: Any) -> int:
+        self._set_timeout()
+        return self._socket.recv_into(buffer)
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(_Reader(self))
+
+    def close(self) -> None:
+        """`http.client` calls this before the body of a last reply is read, so `_Connection` closes the socket."""
+
+    def _set_timeout(self) -> None:
+        left_s = self.deadline - time.monotonic()
+        if left_s <= 0:
+            raise TimeoutError
+        self._socket.settimeout(left_s)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, source: _DeadlineSocket) -> None:
+        self._source = source
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._source.recv_into(buffer)
+
+
+class ProxyConnections:
+    """The deadline is checked as each part of the body arrives, and no silence may be longer than the timeout."""
+
+    def __init__(self, base: SplitResult) -> None:
+        from oloproof_pipeline.network.client import http_client
+
+        self._base = base
+        self._client = http_client(CONNECT_TIMEOUT_S, headers=_HEADERS, max_wait_s=0)
+
+    def post(self, post: Post, timeout_s: float) -> Response:
+        import httpx
+
+        deadline = time.monotonic() + timeout_s
+        url = self._base._replace(path=self._base.path + post.route).geturl()
+        timeout = httpx.Timeout(timeout_s, connect=min(CONNECT_TIMEOUT_S, timeout_s))
+        body = bytearray()
+        try:
+            with self._client.stream("POST", url, headers=post.headers, content=post.body, timeout=timeout) as reply:
+                for chunk in reply.iter_bytes():
+                    body += chunk
+                    if len(body) > post.max_reply_bytes:
+                        raise ReplyTooLarge(post.max_reply_bytes)
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL) as error:
+            timed_out = isinstance(error, httpx.ConnectTimeout)
+            raise ConnectFailed(f"through the proxy, {error}", timed_out=timed_out) from error
+        except httpx.TimeoutException as error:
+            raise TimeoutError from error
+        except httpx.HTTPError as error:
+            raise ConnectionError(str(error)) from error
+        return Response(reply.status_code, dict(reply.headers), bytes(body))
+
+    def close(self) -> None:
+        self._client.close()

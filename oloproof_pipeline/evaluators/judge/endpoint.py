@@ -5,14 +5,13 @@ import threading
 import time
 from contextlib import closing
 
-import httpx
-
+from oloproof_pipeline.config.served_model import ServedModel
 from oloproof_pipeline.errors import NoAnswer, RunStopped
 from oloproof_pipeline.evaluators.base import Services
 from oloproof_pipeline.evaluators.judge import failures
-from oloproof_pipeline.evaluators.judge.connections import Connections, Post, ReplyTooLarge
+from oloproof_pipeline.evaluators.judge.connections import Post, connections_to
 from oloproof_pipeline.evaluators.judge.failures import Failure
-from oloproof_pipeline.evaluators.judge.options import ServedModel
+from oloproof_pipeline.network.urls import without_secrets
 
 FIRST_BACKOFF_S = 0.5
 ATTEMPTS = 4
@@ -24,13 +23,13 @@ FAILED_CALLS_TO_GIVE_UP = 8
 class Endpoint:
     """Shared by every evaluator and thread that calls this model.
 
-    Once it has failed for good, calls are not retried, and for as long as the last futile attempt took they are
-    not made at all. So a dead server costs a run seconds, and the first reply from it restores everything.
+    After repeated failures, calls are no longer retried, and are skipped for as long as the last failed attempt took.
+    So a dead server costs a run seconds. Its first reply restores normal service.
     """
 
     def __init__(self, address: str, model: str, concurrency: int) -> None:
-        self.name = f"{model} at {address.partition('?')[0]}"
-        self._connections = Connections(address)
+        self.name = f"{model} at {without_secrets(address)}"
+        self._connections = connections_to(address)
         self._slots = threading.Semaphore(concurrency)
         self._lock = threading.Lock()
         self._stopped = threading.Event()
@@ -39,17 +38,21 @@ class Endpoint:
         self._next_start = 0.0
         self._replies = 0
         self._failed_calls = 0
-        self._resting: tuple[float, Failure] | None = None
+        self._unexplained_403s = 0
+        # Until when calls are skipped, and why.
+        self._skipping: tuple[float, Failure] | None = None
 
     @classmethod
     def shared(cls, served: ServedModel, services: Services) -> "Endpoint":
-        """Where evaluators give one endpoint different rate limits, the lowest holds."""
         address, model = served.address, served.model
         endpoint = services.shared((cls, address, model), lambda: closing(cls(address, model, services.concurrency)))
-        if served.requests_per_minute:
-            spacing_s = 60 / (served.requests_per_minute * services.rate_share)
-            endpoint._spacing_s = max(endpoint._spacing_s, spacing_s)
+        endpoint.limit_rate(served, services.rate_share)
         return endpoint
+
+    def limit_rate(self, served: ServedModel, rate_share: float) -> None:
+        """Where evaluators give one endpoint different rate limits, the lowest holds."""
+        if served.requests_per_minute:
+            self._spacing_s = max(self._spacing_s, 60 / (served.requests_per_minute * rate_share))
 
     def call(self, post: Post, served: ServedModel, key: str | None) -> bytes:
         """The body of a successful reply. Raises NoAnswer or RunStopped."""
@@ -79,18 +82,16 @@ class Endpoint:
     def _attempt(self, post: Post, served: ServedModel, key: str | None) -> bytes | Failure:
         try:
             response = self._connections.post(post, served.timeout_s)
-        except (httpx.HTTPError, httpx.InvalidURL, ReplyTooLarge) as error:
+        except OSError as error:
             return failures.of_error(error, served.timeout_s, key)
-        if 200 <= response.status < 300:
-            return response.body
-        return failures.of_response(response, key, served.key_variable)
+        return failures.of_response(response, key, served.key_variable) or response.body
 
     def _wait_for_turn(self) -> None:
         while not self._stopped.is_set():
             with self._lock:
                 now = time.monotonic()
-                if self._resting and now < self._resting[0]:
-                    raise self._no_answer(self._resting[1], " (not asked, after earlier calls failed so)")
+                if self._skipping and now < self._skipping[0]:
+                    raise self._no_answer(self._skipping[1], " (not asked, after earlier calls failed in this way)")
                 wait_s = self._next_start - now
                 if wait_s <= 0:
                     self._next_start = now + self._spacing_s
@@ -98,19 +99,21 @@ class Endpoint:
             self._stopped.wait(wait_s)
         raise RunStopped(self._why_stopped)
 
-    def _answered(self) -> None:
+    def _answered(self, *, with_unexplained_403: bool = False) -> None:
         with self._lock:
             self._replies += 1
-            self._failed_calls, self._resting = 0, None
+            self._unexplained_403s = self._unexplained_403s + 1 if with_unexplained_403 else 0
+            self._failed_calls, self._skipping = 0, None
 
     def _plan_retry(self, failure: Failure, errors: int, refusals: int, took_s: float) -> float:
         """The seconds to wait before another attempt. Raises where there is to be none."""
-        if failure.fatal:
+        if failure.code == "model_refused_request":
+            self._answered(with_unexplained_403=failure.fatal_if_repeated)
+        if failure.fatal or self._unexplained_403s >= FAILED_CALLS_TO_GIVE_UP:
             self._stop(f"{self.name} {failure.what.rstrip('.')}. Finished work is kept.")
         if self._stopped.is_set():
             raise RunStopped(self._why_stopped)
         if failure.code == "model_refused_request":
-            self._answered()
             raise self._no_answer(failure)
         limited = failure.code == "model_rate_limited"
         backoff_s = FIRST_BACKOFF_S * 2 ** ((refusals if limited else errors) - 1) * random.uniform(1, 1.25)
@@ -124,12 +127,12 @@ class Endpoint:
             self._count_failed_call(failure, wait_s if limited else took_s)
         raise self._no_answer(failure)
 
-    def _count_failed_call(self, failure: Failure, rest_s: float) -> None:
+    def _count_failed_call(self, failure: Failure, skip_s: float) -> None:
         # An error or a timeout may be one case's doing; a closed port or a lasting 429 is not.
         whole_endpoint = failure.code in ("model_unreachable", "model_rate_limited")
         self._failed_calls += FAILED_CALLS_TO_GIVE_UP if whole_endpoint else 1
         if self._failed_calls >= FAILED_CALLS_TO_GIVE_UP and failure.code != "model_error":
-            self._resting = (time.monotonic() + rest_s, failure)
+            self._skipping = (time.monotonic() + skip_s, failure)
 
     def _stop(self, why: str) -> None:
         with self._lock:

@@ -1,13 +1,14 @@
-"""What a judge is shown of a case's files: pictures, frames, sound and transcripts."""
+"""What a model is shown of a case's files: pictures, frames, sound and transcripts."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from oloproof_pipeline.config.served_model import ChatModel
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.judge import images, prompt
-from oloproof_pipeline.evaluators.judge.providers import Attachment, Limits
+from oloproof_pipeline.evaluators.judge.providers import Attachment, Limits, limits_of
 from oloproof_pipeline.evaluators.judge.transcription import (
     AS_SPEECH,
     Recording,
@@ -17,137 +18,173 @@ from oloproof_pipeline.evaluators.judge.transcription import (
 )
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.formats import FORMATS, known_format
-from oloproof_pipeline.media.record import MediaItem
-
-if TYPE_CHECKING:
-    from oloproof_pipeline.evaluators.rubric_judge import RubricJudge
 
 
 @dataclass
 class Exhibit:
-    """One file, ready to send. Each attachment has a note for the prompt's list; `facts` go on the judgment."""
+    """One file, under the `title` that the prompt gives it. `prepare` fills in the fields that have defaults.
 
-    item: MediaItem
+    Each attachment has a note for the prompt's list. `facts` are stored with the verdict.
+    """
+
+    file: MediaFile
+    title: str
+    kind: str
+    is_reference: bool = False
     attachments: list[tuple[Attachment, str]] = field(default_factory=list)
     recording: Recording | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    pixels: int = 0
+
+    @classmethod
+    def of(cls, file: MediaFile, title: str | None = None) -> "Exhibit":
+        return cls(file, title or prompt.describe(file.item), file.item.kind)
+
+    @classmethod
+    def of_reference(cls, file: MediaFile) -> "Exhibit":
+        """A reference was never recorded, so only its bytes tell its kind."""
+        try:
+            kind = known_format(file).mime_type.partition("/")[0]
+        except (DamagedMedia, NoAnswer) as error:
+            raise _unusable_reference(error) from error
+        return cls(file, prompt.REFERENCE_TITLE, kind, is_reference=True)
 
 
 @dataclass
 class Shown:
+    """The prompt's list of attachments, the attachments, and the details to store with the verdict."""
+
     lines: list[str] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def prepare(judge: "RubricJudge", files: Sequence[MediaFile], limits: Limits) -> list[Exhibit]:
-    """Pays for nothing. Raises DamagedMedia, naming the file, if an output is damaged, whatever else is wrong."""
-    count = sum(_attachment_count(judge, file.item) for file in files)
+class DamagedOutputs(DamagedMedia):
+    """The message names the first of `exhibits`."""
+
+    def __init__(self, message: str, exhibits: Sequence[Exhibit] = ()) -> None:
+        super().__init__(message)
+        self.exhibits = exhibits
+
+
+def prepare(model: ChatModel, exhibits: Sequence[Exhibit], *, native_audio: bool, strip_metadata: bool = False) -> None:
+    """Decodes and converts; pays for nothing. Raises DamagedOutputs if an output is damaged, whatever else is wrong."""
+    limits = limits_of(model)
+    count = sum(_attachment_count(model, exhibit.kind, native_audio) for exhibit in exhibits)
     if count > limits.attachments:
         raise NoAnswer("too_many_media", f"{count} attachments are above the limit of {limits.attachments} a request")
     share = limits._replace(attachment_bytes=min(limits.attachment_bytes, limits.request_bytes // max(count, 1)))
-    exhibits, problems = [], []
-    for file in files:
+    damaged: list[tuple[Exhibit, str]] = []
+    problems: list[NoAnswer] = []
+    for exhibit in exhibits:
+        item = exhibit.file.item
         try:
-            exhibits.append(_exhibit(judge, file, share))
-        except DamagedMedia as error:
-            if file.item.role == "output":
-                raise DamagedMedia(f"{file.item.label}: {error}") from error
-            problems.append(NoAnswer("unsupported_media", f"{file.item.label}: {error}"))
-        except NoAnswer as error:
-            problems.append(error)
+            _fill(exhibit, model, share, native_audio, strip_metadata)
+        except (DamagedMedia, NoAnswer) as error:
+            if exhibit.is_reference:
+                problems.append(_unusable_reference(error))
+            elif isinstance(error, NoAnswer):
+                problems.append(error)
+            elif item.role == "output":
+                damaged.append((exhibit, f"{item.label}: {error}"))
+            else:
+                problems.append(NoAnswer("unsupported_media", f"{item.label}: {error}"))
+    if damaged:
+        raise DamagedOutputs(damaged[0][1], [exhibit for exhibit, _ in damaged])
     if problems:
         raise problems[0]
-    return exhibits
 
 
 def show(exhibits: Sequence[Exhibit], transcription: Transcription | None) -> Shown:
-    """The prompt's list and the attachments, in recorded order. Transcribes what is to be transcribed."""
+    """Lists prepared exhibits in order, and transcribes those that need it."""
     shown = Shown()
     numbers: Counter[str] = Counter()
     for exhibit in exhibits:
-        name = prompt.describe(exhibit.item)
         for attachment, note in exhibit.attachments:
             kind = attachment.format.mime_type.partition("/")[0].title()
             numbers[kind] += 1
-            shown.lines.append(f"{kind} {numbers[kind]}: {name}{note}")
+            shown.lines.append(f"{kind} {numbers[kind]}: {exhibit.title}{note}")
             shown.attachments.append(attachment)
         if exhibit.recording and transcription:
             exhibit.facts["transcript"] = text = transcription.text_of(exhibit.recording)
-            shown.lines.append(f"Transcript of {name}: {prompt.quoted(text)}")
+            shown.lines.append(f"Transcript of {exhibit.title}: {prompt.quoted(text)}")
         if exhibit.facts.get("soundtrack") is False:
-            shown.lines.append(f"No sound: {name} has no soundtrack")
+            shown.lines.append(f"No sound: {exhibit.title} has no soundtrack")
         if exhibit.facts:
-            entry = {"role": exhibit.item.role, "name": exhibit.item.name, **exhibit.facts}
+            entry = {"role": exhibit.file.item.role, "name": exhibit.file.item.name, **exhibit.facts}
             shown.details.setdefault("media", []).append(entry)
-    if any(exhibit.item.kind != "image" for exhibit in exhibits):
+    if any(exhibit.kind != "image" for exhibit in exhibits):
         from oloproof_pipeline.media.frames import ffmpeg_version
 
         shown.details["ffmpeg_version"] = ffmpeg_version()
     return shown
 
 
-def _attachment_count(judge: "RubricJudge", item: MediaItem) -> int:
-    native = judge.audio == "native"
-    if item.kind == "video":
-        frames = judge.video_frames if isinstance(judge.video_frames, int) else len(judge.video_frames)
-        return frames + (native and judge.video_audio)
-    return int(item.kind == "image" or native)
+def _unusable_reference(error: Exception) -> NoAnswer:
+    return NoAnswer("reference_unavailable", f"the reference cannot be shown to the judge: {error}")
 
 
-def _exhibit(judge: "RubricJudge", file: MediaFile, limits: Limits) -> Exhibit:
-    exhibit = Exhibit(file.item)
+def _attachment_count(model: ChatModel, kind: str, native_audio: bool) -> int:
+    if kind == "video":
+        frames = model.video_frames if isinstance(model.video_frames, int) else len(model.video_frames)
+        return frames + (native_audio and model.video_audio)
+    return int(kind == "image" or native_audio)
+
+
+def _fill(exhibit: Exhibit, model: ChatModel, limits: Limits, native_audio: bool, strip_metadata: bool) -> None:
     conversion = None
-    if file.item.kind == "image":
-        attachment, note, conversion = images.attach_picture(file, limits, convert=judge.prepare_images == "auto")
-        exhibit.attachments.append((attachment, note))
-    if file.item.kind == "video":
-        _add_frames(exhibit, file, judge.video_frames, limits)
-    if file.item.kind == "audio" or (file.item.kind == "video" and judge.video_audio):
-        judge.admit(file.item)
-        conversion = _add_sound(exhibit, file, limits) if judge.audio == "native" else _add_recording(exhibit, file)
+    if exhibit.kind == "image":
+        picture = images.attach_picture(exhibit.file, limits, model.prepare_images == "auto", strip_metadata)
+        exhibit.attachments.append((picture.attachment, picture.note))
+        exhibit.pixels, conversion = picture.pixels, picture.conversion
+    if exhibit.kind == "video":
+        _add_frames(exhibit, model.video_frames, limits)
+    if exhibit.kind == "audio" or (exhibit.kind == "video" and model.video_audio):
+        conversion = _add_sound(exhibit, limits, strip_metadata) if native_audio else _add_recording(exhibit)
     if conversion:
         exhibit.facts["conversion"] = conversion
-    return exhibit
 
 
-def _add_frames(exhibit: Exhibit, file: MediaFile, when: int | tuple[float, ...], limits: Limits) -> None:
+def _add_frames(exhibit: Exhibit, when: int | tuple[float, ...], limits: Limits) -> None:
     from oloproof_pipeline.media.frames import frames_at
 
-    frames = frames_at(file, when)
+    frames = frames_at(exhibit.file, when)
     exhibit.facts["frame_times_s"] = times = [round(frame.time_s, 3) for frame in frames]
     for frame, time_s in zip(frames, times, strict=True):
-        attachment, _ = images.encode(frame.image, limits, lossless=False)
+        attachment, (width, height) = images.encode(frame.image, limits, lossless=False)
         exhibit.attachments.append((attachment, f", frame at {time_s} s"))
+        exhibit.pixels = width * height
 
 
-def _add_recording(exhibit: Exhibit, file: MediaFile) -> str | None:
-    exhibit.recording = recording_of(file)
+def _add_recording(exhibit: Exhibit) -> str | None:
+    exhibit.recording = recording_of(exhibit.file)
     if exhibit.recording is None:
         _note_no_sound(exhibit)
         return None
     return exhibit.recording.conversion
 
 
-def _add_sound(exhibit: Exhibit, file: MediaFile, limits: Limits) -> str | None:
+def _add_sound(exhibit: Exhibit, limits: Limits, strip_metadata: bool) -> str | None:
     from oloproof_pipeline.media.sound import as_wav, inspect_sound
 
-    if (facts := inspect_sound(file)) is None:
+    file = exhibit.file
+    facts = inspect_sound(file)
+    if facts is None:
         _note_no_sound(exhibit)
         return None
     found = known_format(file)
-    if found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes:
+    if found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes and not strip_metadata:
         attachment, conversion = Attachment(found, file.read()), None
     elif (facts.samples + 100) * facts.channels * 2 <= limits.attachment_bytes:
         # The model may be asked how it sounds, so rate and channels are kept where they fit.
         attachment, conversion = Attachment(FORMATS["wav"], as_wav(file) or b""), "sound sent as wav"
     else:
         attachment, conversion = as_speech(file, limits.attachment_bytes), AS_SPEECH
-    exhibit.attachments.append((attachment, ", soundtrack" if file.item.kind == "video" else ""))
+    exhibit.attachments.append((attachment, ", soundtrack" if exhibit.kind == "video" else ""))
     return conversion
 
 
 def _note_no_sound(exhibit: Exhibit) -> None:
-    if exhibit.item.kind == "audio":
+    if exhibit.kind == "audio":
         raise DamagedMedia("it holds no sound")
     exhibit.facts["soundtrack"] = False

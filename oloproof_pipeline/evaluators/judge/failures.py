@@ -1,104 +1,141 @@
 """What a failed call means: try again, give the case up, or stop the run."""
 
 import json
-import math
-import time
+import re
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
-import httpx
-
-from oloproof_pipeline.evaluators.judge.connections import MAX_REPLY_BYTES, ReplyTooLarge, Response
+from oloproof_pipeline.evaluators.judge.connections import ConnectFailed, ReplyTooLarge, Response
 from oloproof_pipeline.evaluators.judge.redact import redact
+from oloproof_pipeline.network.retries import MAX_RETRY_AFTER_S, is_transient, retry_after_s
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.values import lookup
 
-MAX_RETRY_AFTER_S = 120
-_SPENT = ("insufficient_quota", "billing_error")
+_SPENT_CODES = ("insufficient_quota", "billing_error", "billing_hard_limit_reached", "enforced_spend_limit_reached")
+_SPENT_MESSAGE = re.compile(r"Your credit balance is too low|You have reached your specified (\w+ )?API usage limits")
+_ABOUT_THE_INPUT = re.compile(r"flagged|moderat|guardrail|content[ _](policy|filter)|safety", re.IGNORECASE)
+_ABOUT_THE_KEY = re.compile(r"key|auth|token|credential|permission|access|forbidden|region|not allowed", re.IGNORECASE)
+# Where each kind of server puts an error's sentence, and its codes.
+_MESSAGE_PATHS = ("error.message", "0.error.message", "choices.0.error.message", "error", "message", "detail")
+_CODE_PATHS = ("error.type", "error.code", "error.details.error_code", "error.metadata.error_type")
 
 Code = Literal["model_unreachable", "model_timeout", "model_rate_limited", "model_error", "model_refused_request"]
 
 
 @dataclass(frozen=True)
 class Failure:
-    """`what` completes a sentence that begins with the model and its address."""
+    """`what` completes a sentence that begins with the model and its address.
+
+    `fatal` stops the run at once. `fatal_if_repeated` stops it if call after call fails so.
+    """
 
     code: Code
     what: str
     retry: bool = False
     fatal: bool = False
+    fatal_if_repeated: bool = False
     wait_s: float | None = None
 
 
-def of_error(error: Exception, timeout_s: float, key: str | None) -> Failure:
+def of_error(error: OSError, timeout_s: float, key: str | None) -> Failure:
     cause = redact(str(error), key, 200)
     match error:
         case ReplyTooLarge():
-            return Failure("model_error", f"sent a reply above the limit of {MAX_REPLY_BYTES // 2**20} MiB")
-        case httpx.ConnectTimeout():
-            return Failure("model_unreachable", "cannot be reached: connecting timed out")
-        case httpx.ConnectError() | httpx.ProxyError():
-            return Failure("model_unreachable", f"cannot be reached: {cause}", retry=True)
-        case httpx.TimeoutException():
+            return Failure("model_error", cause)
+        case ConnectFailed():
+            return Failure("model_unreachable", f"cannot be reached: {cause}", retry=not error.timed_out)
+        case TimeoutError():
             # The call may have been paid for, and would likely be as slow again.
             return Failure("model_timeout", f"gave no whole reply within timeout_s, {timeout_s:g} s")
-        case httpx.InvalidURL():
-            return Failure("model_unreachable", f"cannot be reached: {cause}")
     return Failure("model_error", f"broke off the call: {cause}", retry=True)
 
 
-def of_response(response: Response, key: str | None, key_variable: str | None) -> Failure:
-    status, text = response.status, response.body.decode(errors="replace")
-    what = f"answered {status}: {server_message(text, key)}".removesuffix(": ")
-    wait_s = _retry_after(response.headers)
+def of_response(response: Response, key: str | None, key_variable: str | None) -> Failure | None:
+    """None where the call succeeded."""
+    succeeded = 200 <= response.status < 300
+    status = _status_of_error_inside(response.body) if succeeded else response.status
+    if status is None:
+        return None
+    text = response.body.decode(errors="replace")
+    body, message = parse(text), server_message(text, key)
+    what = f"answered {response.status}{' with an error' if succeeded else ''}: {message}".removesuffix(": ")
+    if status == 402 or (status in (400, 403, 429) and _is_spent(body)):
+        return Failure("model_refused_request", f"has no quota left, and {what}", fatal=True)
+    if status == 403 and _is_flagged(body, message):
+        return Failure("model_refused_request", f"refused this case's content, and {what}")
+    if status == 403 and message and not _ABOUT_THE_KEY.search(f"{message} {_codes(body)}"):
+        return Failure("model_refused_request", what, fatal_if_repeated=True)
     if status in (401, 403):
         hint = f"Check the key in {key_variable}" if key_variable else "No key was sent: name one in api_key_env"
         return Failure("model_refused_request", f"{what.rstrip('.')}. {hint}", fatal=True)
-    if status == 402 or (status in (400, 429) and _is_spent(text)):
-        return Failure("model_refused_request", f"has no quota left, and {what}", fatal=True)
     if status in (408, 409, 429) or status >= 500:
-        if wait_s is not None and wait_s > MAX_RETRY_AFTER_S:
-            return Failure("model_rate_limited", f"asks for a wait of {wait_s:.0f} s, and {what}", fatal=True)
-        return Failure("model_rate_limited" if status == 429 else "model_error", what, retry=True, wait_s=wait_s)
+        return _of_passing_trouble(status, response.headers, what)
     if 300 <= status < 400:
-        target = redact(response.headers.get("location", "").partition("?")[0], key, 200)
+        target = redact(without_secrets(response.headers.get("location", "").partition("?")[0]), key, 200)
         return Failure("model_refused_request", f"redirects to {target}; set base_url to the final address")
-    hint = ". Check model, and that base_url ends as the server's does, often in /v1" if status == 404 else ""
-    return Failure("model_refused_request", what.rstrip(".") + hint)
+    return Failure("model_refused_request", what.rstrip(".") + _hint(status, message))
+
+
+def _of_passing_trouble(status: int, headers: dict[str, str], what: str) -> Failure:
+    wait_s = retry_after_s(headers)
+    if wait_s is not None and wait_s > MAX_RETRY_AFTER_S:
+        return Failure("model_rate_limited", f"asks for a wait of {wait_s:.0f} s, and {what}", fatal=True)
+    # To these APIs, 409 is a lock that timed out.
+    retry = is_transient(408 if status == 409 else status, headers)
+    return Failure("model_rate_limited" if status == 429 else "model_error", what, retry=retry, wait_s=wait_s)
+
+
+def _hint(status: int, message: str) -> str:
+    if status == 404:
+        return ". Check model, and that base_url ends as the server's does, often in /v1"
+    refused = [name for name in ("temperature", "max_tokens") if name in message]
+    if refused and re.search("support|deprecated", message):
+        return f". To send none, set `omit: [{', '.join(refused)}]`"
+    return ""
+
+
+def _status_of_error_inside(data: bytes) -> int | None:
+    """A gateway that has already sent its 200 reports an upstream error in the body, with the status as its code."""
+    if b'"error"' not in data:
+        return None
+    body = parse(data)
+    for error in (lookup(body, "error"), lookup(body, "choices.0.error")):
+        if error and isinstance(error, dict | str):
+            code = str(lookup(error, "code"))
+            return int(code) if re.fullmatch(r"[45]\d\d", code) else _status_by_codes(body)
+    return None
+
+
+def _status_by_codes(body: Any) -> int:
+    return 400 if _is_spent(body) or "invalid_request_error" in _codes(body) else 502
+
+
+def _codes(body: Any) -> list[str]:
+    return [code for path in _CODE_PATHS if isinstance(code := lookup(body, path), str)]
+
+
+def _is_spent(body: Any) -> bool:
+    # Only the error's own fields count: a body may echo the case, which may say anything.
+    by_code = any(code in _SPENT_CODES for code in _codes(body))
+    return by_code or bool(_SPENT_MESSAGE.match(str(lookup(body, "error.message"))))
+
+
+def _is_flagged(body: Any, message: str) -> bool:
+    quotes_the_input = isinstance(lookup(body, "error.metadata.flagged_input"), str)
+    return quotes_the_input or bool(_ABOUT_THE_INPUT.search(f"{message} {_codes(body)}"))
 
 
 def server_message(text: str, key: str | None) -> str:
-    """The sentence in an error body, wherever this kind of server puts it."""
+    """The sentence in an error body, or else the start of the body."""
     body = parse(text)
-    places = (lookup(body, path) for path in ("error.message", "0.error.message", "error", "message", "detail"))
-    message = next((place for place in places if isinstance(place, str)), text)
+    candidates = (lookup(body, path) for path in _MESSAGE_PATHS)
+    message = next((candidate for candidate in candidates if isinstance(candidate, str)), text)
     return redact(" ".join(message.split()), key, 500)
 
 
-def _is_spent(text: str) -> bool:
-    # Only the error's own fields count: a body may echo the case, which may say anything.
-    body = parse(text)
-    kinds = (lookup(body, "error.type"), lookup(body, "error.code"))
-    message = str(lookup(body, "error.message"))
-    return any(kind in _SPENT for kind in kinds) or message.startswith("Your credit balance is too low")
-
-
-def parse(text: str) -> Any:
+def parse(text: str | bytes) -> Any:
     """The JSON value of a body, or None."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        value = headers.get(name, "")
-        try:
-            seconds = float(value) * unit
-        except ValueError:
-            date = parsedate_tz(value)
-            seconds = mktime_tz(date) - time.time() if date and date[0] <= 9999 else math.nan
-        if not math.isnan(seconds):
-            return max(seconds, 0.0)
-    return None

@@ -1,80 +1,16 @@
-"""The options that name a served model, and where its key comes from."""
+"""The options of a transcriber, and those that every kind of judge has."""
 
-import os
-import re
-from typing import Any, Final, Literal
-from urllib.parse import urlsplit, urlunsplit
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from oloproof_pipeline.config.block import Block
+from oloproof_pipeline.config.served_model import UNVERSIONED, ChatModel, ServedModel
 from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.evaluators.base import CaseField
 
-Provider = Literal["openai", "openai_compatible", "anthropic"]
+__all__ = ["UNVERSIONED", "JudgeOptions", "Transcriber"]
 
-# How a model is reached, which cannot change what it says.
-UNVERSIONED: Final[dict[str, Any]] = {"api_key_env": True, "timeout_s": True, "requests_per_minute": True}
-
-_OPENAI = ("https://api.openai.com/v1", "OPENAI_API_KEY")
-_ANTHROPIC = ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")
-
-
-class ServedModel(Block):
-    """A model behind an HTTP API."""
-
-    provider: Provider
-    model: str = Field(min_length=1)
-    base_url: str | None = None
-    api_key_env: str | None = None
-    timeout_s: float = Field(default=60, gt=0, le=86_400)
-    requests_per_minute: float | None = Field(default=None, ge=0.01)
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_an_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url.strip())
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in parts.netloc:
-            raise ValueError("base_url must be an address such as http://127.0.0.1:8000/v1")
-        if "@" in parts.netloc:
-            raise ValueError("base_url must hold no user or password; name the key's variable in api_key_env")
-        # Vendors' pages print the whole address of a route, and people paste it.
-        path = re.sub(r"(/chat/completions|/messages|/audio/transcriptions)?/*$", "", parts.path, count=1)
-        return urlunsplit(parts._replace(path=path, fragment=""))
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _names_a_variable(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise ValueError("api_key_env is the name of an environment variable, such as OPENAI_API_KEY, not a key")
-        return name
-
-    @property
-    def address(self) -> str:
-        return self.base_url or self._vendor[0]
-
-    @property
-    def key_variable(self) -> str | None:
-        """A vendor's default key goes to that vendor's address alone."""
-        address, variable = self._vendor
-        return self.api_key_env or (variable if self.address == address else None)
-
-    @property
-    def _vendor(self) -> tuple[str, str]:
-        return _ANTHROPIC if self.provider == "anthropic" else _OPENAI
-
-    def read_key(self) -> str | None:
-        """The key to send, if this address needs one."""
-        variable = self.key_variable
-        if variable is None:
-            return None
-        key = os.environ.get(variable, "").strip()
-        if not key:
-            raise ConfigError(f"{self.model} needs a key, but the environment variable {variable} is not set")
-        if not (key.isascii() and key.isprintable()):
-            raise ConfigError(f"the environment variable {variable} holds characters that no key has; copy it again")
-        return key
+_FIELDS: tuple[CaseField, ...] = ("input", "expected", "output")
 
 
 class Transcriber(ServedModel):
@@ -84,6 +20,49 @@ class Transcriber(ServedModel):
     language: str | None = Field(default=None, min_length=2)
 
     @property
-    def identity(self) -> list[str | None]:
+    def identity(self) -> list[Any]:
         """All that a transcript depends on, beside the sound."""
-        return [self.address, self.model, self.language]
+        identity: list[Any] = [self.address, self.model, self.language]
+        return [*identity, self.extra_body] if self.extra_body else identity
+
+
+class JudgeOptions(ChatModel):
+    """What a judge is shown of a case, and how."""
+
+    reads: tuple[Literal["input", "expected", "output"], ...] = ("input", "expected", "output")
+    media: Literal["none", "input", "output", "all"] = "none"
+    reference_field: str | None = Field(default=None, min_length=1)
+    audio: Literal["transcribe", "native"] = "transcribe"
+    transcriber: Transcriber | None = None
+    structured_output: bool = False
+
+    @field_validator("reads")
+    @classmethod
+    def _in_prompt_order(cls, reads: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in _FIELDS if name in reads)
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.provider == "anthropic" and self.audio == "native":
+            raise ValueError("anthropic takes no audio: use `audio: transcribe` with a transcriber")
+        if not self.reads and self.media == "none":
+            raise ValueError("with no `reads` and no `media`, the judge would see nothing of a case")
+        if self.video_audio and self._lacks_transcriber:
+            raise ValueError("video_audio needs a transcriber, or `audio: native`")
+        if self.reference_field and self.media not in ("output", "all") and "output" not in self.reads:
+            raise ValueError("the judge would see the reference but no output; set `media: output`")
+
+    @property
+    def _lacks_transcriber(self) -> bool:
+        return self.audio == "transcribe" and self.transcriber is None
+
+    @property
+    def used_transcriber(self) -> Transcriber | None:
+        shows_files = self.media != "none" or self.reference_field is not None
+        return self.transcriber if self.audio == "transcribe" and shows_files else None
+
+    def check_can_hear(self, criterion: str, label: str) -> None:
+        """Raises ConfigError if there is no way to give the judge an audio file."""
+        if self._lacks_transcriber:
+            native = "" if self.provider == "anthropic" else ", or `audio: native` if the model hears audio"
+            raise ConfigError(f"{criterion}: {label} is audio, so the judge needs a `transcriber`{native}")

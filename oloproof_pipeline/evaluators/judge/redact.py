@@ -1,4 +1,4 @@
-"""A server's words, made fit to store: servers echo keys and attachments."""
+"""Removing keys and base64 from a server's words before they are stored, since servers echo both."""
 
 import re
 

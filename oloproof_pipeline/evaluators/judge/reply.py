@@ -1,69 +1,127 @@
-"""The one reader of judges' replies. Whatever is not plainly a verdict is no answer."""
+"""The one reader of judges' replies. Whatever is not plainly a verdict is no answer.
+
+A reply is split into JSON objects and the prose around them, without the model's thinking. It has a verdict if an
+object with the answer's key stands apart from the prose, and nothing else in the reply says otherwise.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from oloproof_pipeline.evaluators.judge.answers import AnswerFormat, Unreadable
 from oloproof_pipeline.evaluators.judge.prompt import quoted
 
-_LANDMARK = re.compile(r'<think(?:ing)?>|</think(?:ing)?>|\{\s*"')
-_END_OF_THOUGHT = re.compile(r"</think(?:ing)?>")
-_BRACE = re.compile(r"[{}]|(?=</think(?:ing)?>)")
-_STATED = re.compile(r'"pass"\s*:\s*(?:true|false)\b(?!\s*\|)')
-_FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
-_LAYOUT = re.compile(r"\\+[nrt]|[\s\\]")
-_LEAD = 24
+T = TypeVar("T")
+
 MAX_OBJECTS = 1000
 
+# How each family of models opens and closes its thinking.
+_THINK = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reasoning|reflection|analysis|scratchpad)"
+_OPENS = (
+    rf"<{_THINK}>|\[{_THINK}\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>"
+    r"|<\|channel\|>analysis|<\|channel>thought"
+)
+_CLOSES = (
+    rf"</{_THINK}>|\[/{_THINK}\]|◁/think▷|<\|(?:end_of_thought|end_thinking)\|>"
+    r"|<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>|assistantfinal|<channel\|>"
+)
+_LANDMARK = re.compile(rf'(?P<object>\{{\s*")|(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})', re.IGNORECASE)
+_END_OF_THINKING = re.compile(_CLOSES, re.IGNORECASE)
+_BRACE = re.compile(rf"[{{}}]|(?={_CLOSES})", re.IGNORECASE)
 
-class Unreadable(Exception):
-    """The message completes "the reply ..."."""
+# Code fences, emphasis, and tags such as <answer> or <|end|>.
+_MARKUP = re.compile(r"```\w*|[`*]|</?[\w|]{1,30}>|^json$", re.MULTILINE)
+_STARTS_A_SENTENCE = re.compile(r"(?:\A|[\n.!?:。！？：]|\bis)[ \t]*\Z")
+_CONTINUES_A_SENTENCE = re.compile(r"[ \t]*[,;]|[ \t]*\(?[a-z]|\s*(?:because|would|but|if|unless)\b")
+_END_OF_CLAUSE = re.compile(r"[.!?,;。\n]\s")
+_NOT_MEANT = re.compile(
+    r"n['’]t\b|\b(?:not|cannot|never|unable|refuse|if|would be|example|format|such as|draft|initial(?:ly)?)\b",
+    re.IGNORECASE,
+)
+_TAKEN_BACK = re.compile(
+    r"(?:\A|[\n.!?])\W{0,8}(?:wait|actually|but|however|no[,.!]|oops|hmm+|sorry)(?!\w)"
+    r"|\b(?:correction|corrected|on second thought|scratch that|i was wrong|disregard|reconsider)",
+    re.IGNORECASE,
+)
+_LAYOUT = re.compile(r"\\+[nrt]|[\s\\]")
+_LEAD = 24
 
 
-class Answer(NamedTuple):
-    passed: bool
+class Answer(NamedTuple, Generic[T]):
+    value: T
     rationale: str
 
 
-class _Found(NamedTuple):
-    lead: str  # the words just before it
+class _Object(NamedTuple):
+    before: str  # the prose since the previous object
     source: str
     fields: dict[str, Any] | None  # None where the JSON is broken
+    after: str = ""  # the prose up to the next object
 
 
-def read_verdict(reply: str, prompt: str = "") -> Answer:
-    """The verdict in a reply. One that prose merely quotes from the prompt is not the judge's own."""
-    bare = _FENCE.sub("", reply).strip()
-    answers = []
-    for found in _objects(bare):
-        source, fields = found.source, found.fields
-        if '"pass"' not in source or (source != bare and _is_quotation(found, prompt)):
-            continue
-        if fields is None and _STATED.search(source):
-            raise Unreadable("holds a verdict whose JSON is broken")
-        if fields is not None and "pass" in fields:
-            answers.append(_answer(fields))
-    if not answers:
-        raise Unreadable("holds no verdict" if bare else "is empty")
-    if len({answer.passed for answer in answers}) > 1:
+def read_answer(reply: str, form: AnswerFormat[T], prompt: str = "") -> Answer[T]:
+    """Raises Unreadable. An object that the reply merely quotes from the prompt is not the judge's own."""
+    objects = _objects(reply)
+    is_bare = len(objects) == 1 and not _plain(objects[0].before + objects[0].after).strip()
+    answer: Answer[T] | None = None
+    stated: list[T] = []
+    for found in objects:
+        is_own = is_bare or not _is_quotation(found, prompt)
+        if is_own and found.fields is not None and form.key in found.fields:
+            value = form.read(found.fields[form.key])
+            stated += [value, *form.stated_in(_other_fields(found.fields))]
+            if is_bare or _stands_apart(found):
+                answer = Answer(value, _rationale(found.fields))
+        elif is_own and (loose := form.stated_in(found.source)):
+            if found.fields is None:
+                raise Unreadable("holds a verdict whose JSON is broken")
+            stated += loose
+        if not is_bare:
+            stated += form.stated_in(found.before) + form.stated_in(found.after)
+        if answer and found.after:
+            if _TAKEN_BACK.search(found.after):
+                raise Unreadable("takes its verdict back")
+            stated += form.implied_by(found.after)
+    if len(set(stated)) > 1:
         raise Unreadable("holds verdicts that disagree")
-    return answers[-1]
+    if answer is None:
+        problem = "mentions a verdict without giving one" if stated else f'holds no JSON object with "{form.key}"'
+        raise Unreadable(problem if reply.strip() else "is empty")
+    return answer
 
 
-def _answer(fields: dict[str, Any]) -> Answer:
-    if not isinstance(fields["pass"], bool):
-        raise Unreadable('gives "pass" as neither true nor false')
+def _rationale(fields: dict[str, Any]) -> str:
     rationale = fields.get("rationale") or ""
-    return Answer(
-        fields["pass"], rationale if isinstance(rationale, str) else json.dumps(rationale, ensure_ascii=False)
-    )
+    return rationale if isinstance(rationale, str) else json.dumps(rationale, ensure_ascii=False)
 
 
-def _is_quotation(found: _Found, prompt: str) -> bool:
+def _other_fields(fields: dict[str, Any]) -> str:
+    """Those that could hold a second verdict, such as `"verdict": "fail"`. Nested ones are about parts of the case."""
+    simple = (name for name, value in fields.items() if name != "rationale" and not isinstance(value, dict | list))
+    return " ".join(f"{name}: {fields[name]}" for name in simple if len(str(fields[name])) < 12)
+
+
+def _plain(prose: str) -> str:
+    return _MARKUP.sub("", prose)
+
+
+def _stands_apart(found: _Object) -> bool:
+    """False for an object in the middle of a sentence, or one that a denial or an example introduces."""
+    before, after = _plain(found.before[-400:]), _plain(found.after[:400])
+    if not _STARTS_A_SENTENCE.search(before) or _CONTINUES_A_SENTENCE.match(after):
+        return False
+    introduction = before.rstrip()
+    if not introduction.endswith((":", "：", " is")):
+        return True
+    return not _NOT_MEANT.search(_END_OF_CLAUSE.split(introduction)[-1])
+
+
+def _is_quotation(found: _Object, prompt: str) -> bool:
     """Whether it is part of the case, or a rubric's example that a weak model repeats with the words before it."""
-    if len(_squashed(found.lead)) >= _LEAD // 2 and _squashed(found.lead + found.source) in _squashed(prompt):
+    lead = _squashed(found.before[-_LEAD:])
+    if len(lead) >= _LEAD // 2 and lead + _squashed(found.source) in _squashed(prompt):
         return True
     case = _squashed(prompt.rpartition("\n\nInput:\n")[2])
     as_in_prompt = found.source if found.fields is None else quoted(found.fields)
@@ -72,38 +130,42 @@ def _is_quotation(found: _Found, prompt: str) -> bool:
 
 @lru_cache(maxsize=8)
 def _squashed(text: str) -> str:
+    """Without spaces and escapes, which differ between a text and its quotation in JSON."""
     return _LAYOUT.sub("", text)
 
 
-def _objects(text: str) -> list[_Found]:
+def _objects(text: str) -> list[_Object]:
     """The outermost JSON objects that stand outside the model's thinking."""
-    found: list[_Found] = []
+    found: list[_Object] = []
+    prose: list[str] = []
     position = 0
     while mark := _LANDMARK.search(text, position):
-        if mark[0].startswith("</"):
-            # Some chat templates open the thought themselves, so the reply only closes it.
-            found, position = [], mark.end()
-        elif mark[0].startswith("<"):
-            end = _END_OF_THOUGHT.search(text, mark.end())
+        prose.append(text[position : mark.start()])
+        if mark["closes"]:
+            # Some chat templates open the thinking themselves, so the reply only closes it.
+            found, prose, position = [], [], mark.end()
+        elif mark["opens"]:
+            end = _END_OF_THINKING.search(text, mark.end())
             if end is None:
                 raise Unreadable("ends while the model is still thinking")
+            prose.append("\n")
             position = end.end()
         elif len(found) == MAX_OBJECTS:
             raise Unreadable(f"holds more than {MAX_OBJECTS} JSON objects")
         else:
-            found.append(_object_at(text, mark.start()))
-            position = mark.start() + len(found[-1].source)
-    return found
+            found.append(_object_at(text, mark.start(), "".join(prose)))
+            prose, position = [], mark.start() + len(found[-1].source)
+    following = [*(each.before for each in found[1:]), "".join(prose) + text[position:]]
+    return [each._replace(after=after) for each, after in zip(found, following, strict=False)]
 
 
-def _object_at(text: str, start: int) -> _Found:
-    lead = text[max(0, start - _LEAD) : start]
+def _object_at(text: str, start: int, before: str) -> _Object:
     try:
         fields, end = _decoder.raw_decode(text, start)
     except (ValueError, RecursionError):
         # An object inside a broken one, such as a quotation in its rationale, must not be taken for the verdict.
-        return _Found(lead, text[start : next(_closings(text, start), len(text))], None)
-    return _Found(lead, text[start:end], fields)
+        return _Object(before, text[start : next(_closings(text, start), len(text))], None)
+    return _Object(before, text[start:end], fields)
 
 
 def _closings(text: str, start: int) -> Iterator[int]:
@@ -114,11 +176,12 @@ def _closings(text: str, start: int) -> Iterator[int]:
             yield brace.end()
 
 
-def _without_second_thoughts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len({repr(value) for key, value in pairs if key == "pass"}) > 1:
+def _refusing_contrary_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs) and any(name != "rationale" and fields[name] != value for name, value in pairs):
         raise ValueError("two values for one key")
-    return dict(pairs)
+    return fields
 
 
 # Not strict, since models put real line breaks in a rationale.
-_decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_second_thoughts)
+_decoder = json.JSONDecoder(strict=False, object_pairs_hook=_refusing_contrary_repeats)

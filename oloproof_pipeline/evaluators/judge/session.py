@@ -1,98 +1,194 @@
-"""One judgment, from a case to its verdict."""
+"""One judge during one run: showing it files, asking it, and reading its answer."""
 
+import random
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TypeVar
 from urllib.parse import urlsplit
 
-from oloproof_pipeline.errors import DamagedMedia, NoAnswer
+from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Services, Subject, Verdict
 from oloproof_pipeline.evaluators.judge import exhibits, prompt
+from oloproof_pipeline.evaluators.judge.answers import AnswerFormat, Unreadable, has_words
+from oloproof_pipeline.evaluators.judge.client import ModelClient
 from oloproof_pipeline.evaluators.judge.endpoint import Endpoint
-from oloproof_pipeline.evaluators.judge.failures import parse, server_message
-from oloproof_pipeline.evaluators.judge.providers import Completion, api_of
-from oloproof_pipeline.evaluators.judge.redact import redact
-from oloproof_pipeline.evaluators.judge.reply import Unreadable, read_verdict
+from oloproof_pipeline.evaluators.judge.exhibits import Exhibit, Shown
+from oloproof_pipeline.evaluators.judge.options import JudgeOptions
+from oloproof_pipeline.evaluators.judge.providers import ModelReply
+from oloproof_pipeline.evaluators.judge.reply import Answer, read_answer
 from oloproof_pipeline.evaluators.judge.transcription import Transcription
 
-if TYPE_CHECKING:
-    from oloproof_pipeline.evaluators.rubric_judge import RubricJudge
+T = TypeVar("T")
 
 KEPT_REPLY_CHARACTERS = 20_000
+UNREADABLE_CASES_TO_GIVE_UP = 4
+UNREADABLE = "judge_reply_unreadable"
+NO_RATIONALE = "The judge gave no rationale."
+COSTLY_PIXELS = 8_000_000
 _OLLAMA_PORT, _OLLAMA_IMAGES = 11434, 4
 
 
-class Judging:
-    """One judge, for one pass."""
+class JudgeSession:
+    """Called from many threads."""
 
-    def __init__(self, judge: "RubricJudge", services: Services) -> None:
-        self._judge = judge
-        self._api = api_of(judge.provider)
-        self._key = judge.read_key()
-        self._endpoint = Endpoint.shared(judge, services)
-        self._transcription = Transcription(judge.used_transcriber, services) if judge.used_transcriber else None
+    def __init__(self, options: JudgeOptions, criterion: str, services: Services) -> None:
+        self._options, self._criterion = options, criterion
+        self._client = ModelClient(options, rate_share=services.rate_share, endpoint=Endpoint.shared(options, services))
+        transcriber = options.used_transcriber
+        self._transcription = Transcription(transcriber, services) if transcriber else None
+        self._streak = _UnreadableStreak()
         self._warn = services.warn
-        self._warned = threading.Lock()
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
 
-    def evaluate(self, subject: Subject) -> Verdict:
-        judge = self._judge
-        if judge.media != "none" and not subject.files:
-            role = "" if judge.media == "all" else f"{judge.media} "
+    def show_case(self, subject: Subject) -> Shown:
+        """The reference and the case's files, ready to send. Raises DamagedMedia if an output is damaged."""
+        media = self._options.media
+        if media != "none" and not subject.files:
+            role = "" if media == "all" else f"{media} "
             raise NoAnswer("no_media", f"the case recorded no {role}media to show the judge")
-        try:
-            prepared = exhibits.prepare(judge, subject.files, self._api.limits)
-        except DamagedMedia as error:
-            return Verdict("fail", f"{error} (the judge was not asked)")
-        shown = exhibits.show(prepared, self._transcription)
+        reference = [Exhibit.of_reference(subject.reference)] if subject.reference else []
+        return self.show([*reference, *map(Exhibit.of, subject.files)])
+
+    def show(self, files: Sequence[Exhibit], *, strip_metadata: bool = False) -> Shown:
+        options = self._options
+        for exhibit in files:
+            if exhibit.kind == "audio":
+                options.check_can_hear(self._criterion, exhibit.file.item.label)
+        exhibits.prepare(options, files, native_audio=options.audio == "native", strip_metadata=strip_metadata)
+        shown = exhibits.show(files, self._transcription)
+        self._warn_of_costly_pictures(max((exhibit.pixels for exhibit in files), default=0))
         self._warn_of_dropped_images(len(shown.attachments))
-        text = prompt.write_prompt(judge.rubric, {name: getattr(subject, name) for name in judge.reads}, shown.lines)
-        replies: list[Completion] = []
-        verdict = self._decide(text, shown, replies)
+        return shown
+
+    def ask(self, text: str, shown: Shown, form: AnswerFormat[T], verdict_of: Callable[[T, str], Verdict]) -> Verdict:
+        """`verdict_of` is given the answer and its rationale. The verdict counts the tokens of every reply."""
+        self._streak.check()
+        replies: list[ModelReply] = []
+        try:
+            answer = self._answer(text, shown, form, replies)
+        except Unreadable as flaw:
+            verdict = self._unreadable(flaw, replies)
+        except NoAnswer as error:
+            if not replies:
+                raise
+            verdict = Verdict("missing", str(error), error.code, details={"raw_reply": self._kept(replies[-1])})
+        else:
+            self._streak.reset()
+            rationale = self._client.redacted(answer.rationale) if has_words(answer.rationale) else NO_RATIONALE
+            verdict = verdict_of(answer.value, rationale)
         return replace(
             verdict,
             details=shown.details | verdict.details,
-            served_model=redact(replies[-1].model, self._key, 200) if replies[-1].model else None,
+            served_model=replies[-1].model,
             input_tokens=_total(reply.input_tokens for reply in replies),
             output_tokens=_total(reply.output_tokens for reply in replies),
         )
 
-    def _decide(self, text: str, shown: exhibits.Shown, replies: list[Completion]) -> Verdict:
-        """Asks once more after a reply with no verdict. Each reply is added to `replies`, since each is paid for."""
-        for asked in (text, text + prompt.REMINDER):
-            try:
-                replies.append(self._ask(asked, shown))
-                if replies[-1].flaw:
-                    raise Unreadable(replies[-1].flaw)
-                answer = read_verdict(replies[-1].text, text)
-                return Verdict("pass" if answer.passed else "fail", redact(answer.rationale, self._key))
-            except Unreadable as flaw:
-                code, reason = "judge_reply_unreadable", f"asked twice; the judge's reply {flaw}"
-            except NoAnswer as error:
-                if not replies:
-                    raise
-                code, reason = error.code, str(error)
-        raw = redact(replies[-1].text, self._key, KEPT_REPLY_CHARACTERS)
-        excerpt = f": {prompt.quoted(redact(raw.strip(), None, 200))}" if raw.strip() else ""
-        reason += excerpt if code == "judge_reply_unreadable" else ""
-        return Verdict("missing", reason, code, details={"raw_reply": raw})
+    def warn_once(self, topic: str, message: str) -> None:
+        with self._lock:
+            if topic in self._warned:
+                return
+            self._warned.add(topic)
+        self._warn(message)
 
-    def _ask(self, text: str, shown: exhibits.Shown) -> Completion:
-        post = self._api.request(self._judge, self._key, text, shown.attachments)
-        body = self._endpoint.call(post, self._judge, self._key).decode(errors="replace")
-        completion = self._api.completion(parse(body))
-        if completion is None:
-            flaw = f"is not in the format of the provider {self._judge.provider}"
-            return Completion(server_message(body, self._key), flaw)
-        return completion
+    def _answer(self, text: str, shown: Shown, form: AnswerFormat[T], replies: list[ModelReply]) -> Answer[T]:
+        """Asks once more after a reply with no verdict. Each reply is added to `replies`, since each is paid for."""
+        schema = form.schema if self._options.structured_output else None
+
+        def attempt(asked: str) -> Answer[T]:
+            reply = self._client.complete(asked, shown.attachments, schema)
+            replies.append(reply)
+            if reply.flaw:
+                raise Unreadable(reply.flaw)
+            return read_answer(reply.text, form, text)
+
+        try:
+            return attempt(text)
+        except Unreadable:
+            # The same limit would cut it off again.
+            if replies[-1].cut_off:
+                raise
+        return attempt(text + form.reminder)
+
+    def _unreadable(self, flaw: Unreadable, replies: list[ModelReply]) -> Verdict:
+        last = replies[-1]
+        raw = self._kept(last)
+        excerpt = f": {prompt.quoted(self._client.redacted(raw.strip(), 200))}" if raw.strip() else ""
+        problem = f"the judge's reply {flaw}{excerpt}"
+        # A refusal is about this case, and says nothing of the next.
+        if not last.refused and self._streak.extend(problem):
+            self.warn_once(
+                UNREADABLE,
+                f"{self._criterion} got no verdict for {UNREADABLE_CASES_TO_GIVE_UP} cases in a row, so most others "
+                f"are not asked. Last, {problem}",
+            )
+        reason = f"asked twice; {problem}" if len(replies) > 1 else problem
+        return Verdict("missing", reason, UNREADABLE, details={"raw_reply": raw})
+
+    def _kept(self, reply: ModelReply) -> str:
+        return self._client.redacted(reply.text, KEPT_REPLY_CHARACTERS)
+
+    def _warn_of_costly_pictures(self, pixels: int) -> None:
+        options = self._options
+        chosen = options.detail or options.max_image_side or options.max_image_megapixels
+        # Anthropic reduces large pictures before it counts their tokens.
+        if pixels > COSTLY_PIXELS and not chosen and options.provider != "anthropic":
+            self.warn_once(
+                "costly pictures",
+                f"{self._criterion} sends a picture of {pixels / 1e6:.0f} megapixels, and a hosted model may charge "
+                "about 1,000 tokens for each. Set max_image_side, such as 2048, or `detail: high`.",
+            )
 
     def _warn_of_dropped_images(self, count: int) -> None:
-        crowded = count > _OLLAMA_IMAGES and urlsplit(self._judge.address).port == _OLLAMA_PORT
-        if crowded and self._warned.acquire(blocking=False):
-            self._warn(
-                f"{self._judge.criterion} sends {count} images in one request. Ollama drops the first ones, with no "
-                "error, when its context is full (about five images at 4k): raise OLLAMA_CONTEXT_LENGTH."
+        if count > _OLLAMA_IMAGES and urlsplit(self._options.address).port == _OLLAMA_PORT:
+            self.warn_once(
+                "dropped images",
+                f"{self._criterion} sends {count} images in one request. Ollama drops the first ones, with no "
+                "error, when its context is full (about five images at 4k): raise OLLAMA_CONTEXT_LENGTH.",
             )
+
+
+class _UnreadableStreak:
+    """Stops paying a judge whose replies never hold a verdict.
+
+    A few cases are still asked, ever more rarely, in case only the first ones were at fault. They are picked at
+    random, so that no case is skipped by every run.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._cases = self._trials = self._to_skip = 0
+        self._problem = ""
+
+    def check(self) -> None:
+        """Raises NoAnswer if this case is not to be asked."""
+        with self._lock:
+            if self._cases < UNREADABLE_CASES_TO_GIVE_UP:
+                return
+            if not self._to_skip:
+                self._plan_next_trial()
+                return
+            self._to_skip -= 1
+        raise NoAnswer(UNREADABLE, f"not asked, after several cases in a row in which {self._problem}")
+
+    def extend(self, problem: str) -> bool:
+        """Counts a case with no verdict. True if that ends the asking."""
+        with self._lock:
+            self._cases, self._problem = self._cases + 1, problem
+            if self._cases != UNREADABLE_CASES_TO_GIVE_UP:
+                return False
+            self._plan_next_trial()
+            return True
+
+    def reset(self) -> None:
+        with self._lock:
+            self._cases = self._trials = 0
+
+    def _plan_next_trial(self) -> None:
+        self._trials += 1
+        self._to_skip = random.randrange(4 * 4**self._trials)
 
 
 def _total(counts: Iterable[int | None]) -> int | None:

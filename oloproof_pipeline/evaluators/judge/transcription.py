@@ -1,14 +1,21 @@
 """Speech to text over OpenAI's `/audio/transcriptions`, paid for once a recording."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from oloproof_pipeline.config.served_model import ServedModel
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Services
-from oloproof_pipeline.evaluators.judge.connections import Post
 from oloproof_pipeline.evaluators.judge.endpoint import Endpoint
 from oloproof_pipeline.evaluators.judge.failures import parse, server_message
 from oloproof_pipeline.evaluators.judge.options import Transcriber
-from oloproof_pipeline.evaluators.judge.providers import Attachment, bearer
+from oloproof_pipeline.evaluators.judge.providers import (
+    Attachment,
+    ModelReply,
+    bearer,
+    form_post,
+    tokens_in,
+    with_extra_fields,
+)
 from oloproof_pipeline.evaluators.judge.redact import redact
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.formats import FORMATS, known_format
@@ -54,8 +61,28 @@ def as_speech(file: MediaFile, max_bytes: int) -> Attachment:
     return Attachment(FORMATS["wav"], as_wav(file, _SPEECH_RATE) or b"")
 
 
+def transcribe(
+    endpoint: Endpoint, served: ServedModel, key: str | None, upload: Attachment, language: str | None
+) -> ModelReply:
+    """One paid call. Raises NoAnswer or RunStopped."""
+    fields: dict[str, Any] = {"model": served.model, "response_format": "json"}
+    if language and served.model.rpartition("/")[2].startswith("gpt-transcribe"):
+        fields["languages"] = [language]
+    else:
+        fields["language"] = language
+    fields = with_extra_fields(fields, served.extra_body)
+    post = form_post("/audio/transcriptions", bearer(key), fields, [("file", "audio", upload)])
+    raw = endpoint.call(post, served, key).decode(errors="replace")
+    body = parse(raw)
+    text = lookup(body, "text")
+    if not isinstance(text, str):
+        raise NoAnswer("model_error", f"{endpoint.name} sent no transcript: {server_message(raw, key)}")
+    input_tokens, output_tokens = tokens_in(body)
+    return ModelReply(redact(text.strip(), key), input_tokens=input_tokens, output_tokens=output_tokens)
+
+
 class Transcription:
-    """One transcriber, for one pass."""
+    """One transcriber during one run. Each recording's transcript is cached."""
 
     def __init__(self, transcriber: Transcriber, services: Services) -> None:
         self._transcriber = transcriber
@@ -68,16 +95,4 @@ class Transcription:
         return str(self._remember(key, lambda: self._transcribe(recording.upload)))
 
     def _transcribe(self, upload: Attachment) -> str:
-        form = {"model": self._transcriber.model, "response_format": "json"}
-        if self._transcriber.language:
-            form["language"] = self._transcriber.language
-        # Servers pick a decoder by the extension, and the file's own name may be wrong.
-        part = (f"audio{upload.format.extensions[0]}", upload.data, upload.format.mime_type.replace("video/", "audio/"))
-        post = Post("/audio/transcriptions", bearer(self._key), form=form, files={"file": part})
-        body = self._endpoint.call(post, self._transcriber, self._key).decode(errors="replace")
-        text = lookup(parse(body), "text")
-        if not isinstance(text, str):
-            raise NoAnswer(
-                "model_error", f"{self._endpoint.name} sent no transcript: {server_message(body, self._key)}"
-            )
-        return redact(text.strip(), self._key)
+        return transcribe(self._endpoint, self._transcriber, self._key, upload, self._transcriber.language).text

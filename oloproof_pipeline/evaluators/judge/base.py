@@ -1,0 +1,165 @@
+"""What the rubric, checklist and pairwise judges share: a rubric, a version, and a session with the model."""
+
+import re
+from abc import abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from oloproof_pipeline.errors import DamagedMedia
+from oloproof_pipeline.evaluators.base import CaseField, Evaluate, Evaluator, Services, Subject, Verdict
+from oloproof_pipeline.evaluators.judge import prompt
+from oloproof_pipeline.evaluators.judge.options import UNVERSIONED, JudgeOptions
+from oloproof_pipeline.evaluators.scoring import ScoreEvaluator
+from oloproof_pipeline.media import uris
+from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.values import ABSENT, digest_of, lookup
+
+if TYPE_CHECKING:
+    # It imports the HTTP client, which a command that only reads the options does not need.
+    from oloproof_pipeline.evaluators.judge.session import JudgeSession
+
+MAX_RUBRIC_CHARACTERS = 2**20
+_PLACEHOLDER = re.compile(r"\{\{[^{}\n]{1,80}\}\}")
+
+
+class ModelJudge(JudgeOptions, Evaluator):
+    """The options come first, since pydantic's `model_post_init` of Evaluator calls no other class's."""
+
+    rubric_file: str | None = None
+    rubric_text: str | None = None
+
+    # The rubric counts by its words, wherever they are kept.
+    unversioned: ClassVar[dict[str, Any]] = UNVERSIONED | {
+        "rubric_file": True,
+        "rubric_text": True,
+        "transcriber": UNVERSIONED,
+    }
+    needs_rubric: ClassVar[bool] = True
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        given = (self.rubric_file is not None) + (self.rubric_text is not None)
+        if given == 2 or (given == 0 and self.needs_rubric):
+            raise ValueError("give one of rubric_file and rubric_text")
+
+    @cached_property
+    def rubric_words(self) -> str:
+        """The rubric as the judge is sent it. Empty where there is none."""
+        text = self._read_rubric(self.rubric_file) if self.rubric_file is not None else self.rubric_text
+        if text is None:
+            return ""
+        if not text.strip():
+            raise ValueError("the rubric is empty")
+        if len(text) > MAX_RUBRIC_CHARACTERS:
+            raise ValueError(f"the rubric is above the limit of {MAX_RUBRIC_CHARACTERS:,} characters")
+        return text.strip()
+
+    def _read_rubric(self, name: str) -> str:
+        path = Path(uris.local_path(self._root, uris.portable(self._root, name)))
+        if not path.is_file():
+            raise ValueError(f"rubric_file {name} is not a file in {self._root}")
+        try:
+            with path.open(encoding="utf-8-sig") as source:
+                return source.read(MAX_RUBRIC_CHARACTERS + 1)
+        except UnicodeDecodeError:
+            raise ValueError(f"rubric_file {name} is not UTF-8 text; save it as UTF-8") from None
+        except OSError as error:
+            raise ValueError(f"rubric_file {name} cannot be read: {error.strerror}") from None
+
+    @property
+    def rubric(self) -> str:
+        return self.rubric_words
+
+    @abstractmethod
+    def wording(self) -> list[Any]:
+        """The template, the reminder and the schema, which are part of the version."""
+
+    def named_content(self) -> dict[str, str]:
+        template, *rest = self.wording()
+        reference = [prompt.REFERENCE_TITLE] if self.reference_field else []
+        wording = [template, prompt.MEDIA_HEADING, *rest, *reference]
+        return {"rubric": digest_of(self.rubric_words), "prompt": digest_of(wording)}
+
+    @property
+    def needs_validation(self) -> bool:
+        return True
+
+    @property
+    def called_model(self) -> str:
+        return self.model
+
+    @property
+    def fields_read(self) -> tuple[CaseField, ...]:
+        return self.reads
+
+    def sees(self, item: MediaItem) -> bool:
+        return self.media in ("all", item.role)
+
+    def reference_of(self, expected: Any) -> str | None:
+        place = lookup(expected, self.reference_field) if self.reference_field else None
+        if place is ABSENT or place is None or place == "":
+            return None
+        # A value that is no path names no file, so the case is missing and not quietly excluded.
+        return place if isinstance(place, str) else repr(place)
+
+    def preflight(self) -> None:
+        self.read_key()
+        if self.used_transcriber:
+            self.used_transcriber.read_key()
+
+    def admit(self, item: MediaItem) -> None:
+        if item.kind == "audio":
+            self.check_can_hear(self.criterion, item.label)
+
+    def warnings(self) -> list[str]:
+        """What is probably a mistake in the options."""
+        placeholder = _PLACEHOLDER.search(self.rubric)
+        if placeholder is None:
+            return []
+        return [
+            f"{self.criterion}: {placeholder[0]} is sent to the judge as it stands, since a rubric is not a template. "
+            "The case follows the rubric, so refer to it in words, such as 'the output'."
+        ]
+
+    def open_session(self, services: Services) -> "JudgeSession":
+        from oloproof_pipeline.evaluators.judge.session import JudgeSession
+
+        for warning in self.warnings():
+            services.warn(warning)
+        return JudgeSession(self, self.criterion, services)
+
+    def fields_shown(self, subject: Subject) -> dict[str, Any]:
+        return {name: getattr(subject, name) for name in self.reads}
+
+    def without_reference(self, subject: Subject) -> Verdict | None:
+        """The verdict of a case that names no reference where one is needed."""
+        if self.reference_field and subject.reference is None:
+            return Verdict("excluded", f"expected has no {self.reference_field}")
+        return None
+
+
+class CaseJudge(ModelJudge, ScoreEvaluator):
+    """A judge of one case at a time."""
+
+    def open(self, services: Services) -> AbstractContextManager[Evaluate]:
+        return nullcontext(partial(self._evaluate, self.open_session(services)))
+
+    def _evaluate(self, session: "JudgeSession", subject: Subject) -> Verdict:
+        try:
+            return self.without_reference(subject) or self.judge(session, subject)
+        except DamagedMedia as error:
+            return Verdict("fail", f"{error} (the judge was not asked)")
+
+    @abstractmethod
+    def judge(self, session: "JudgeSession", subject: Subject) -> Verdict: ...
+
+    def check_thresholds(self, low: float, high: float) -> None:
+        """Raises ValueError for a threshold that every score meets, or none."""
+        if self.score_range is not None:
+            raise ValueError(f"{self.type} takes no score_range: its scores run from {low:g} to {high:g}")
+        if self.pass_at_least is not None and not low < self.pass_at_least <= high:
+            raise ValueError(f"pass_at_least must be above {low:g} and at most {high:g}, or all cases would end alike")
+        if self.pass_at_most is not None and not low <= self.pass_at_most < high:
+            raise ValueError(f"pass_at_most must be at least {low:g} and below {high:g}, or all cases would end alike")
