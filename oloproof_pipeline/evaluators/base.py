@@ -101,6 +101,8 @@ class Evaluator(Block):
     unversioned: ClassVar[dict[str, Any]] = {}
     # Options that only `graded` reads. They are part of the version, but not of what verdicts are reused under.
     grading_options: ClassVar[frozenset[str]] = frozenset()
+    # Whether `evaluate` runs in worker processes. The evaluator must then pickle, and use one thread.
+    processor_bound: ClassVar[bool] = False
 
     _root: Path = PrivateAttr()
 

@@ -47,6 +47,7 @@ class Measuring(Evaluator):
     role: Literal["output", "input", "all"] = "output"
 
     kinds: ClassVar[tuple[Kind, ...]] = ("image", "audio", "video")
+    processor_bound: ClassVar[bool] = True
 
     def sees(self, item: MediaItem) -> bool:
         return self.role in ("all", item.role) and item.kind in self.kinds
