@@ -105,6 +105,14 @@ def test_replicates_are_averaged_and_add_no_cases():
     assert student_t(rows, ALPHA) == pytest.approx(student_t(cases, ALPHA))
 
 
+def test_arrays_give_the_same_as_lists():
+    values, weights, units = [0.2, None, 0.9, 0.4], [3, 5, None, 2], [7, 7, -1, 10**12]
+    lists = Sample(values, weights, units)
+    arrays = Sample(np.array(values, dtype=float), np.array(weights, dtype=float), np.array(units))
+    assert arrays.observed_units == lists.observed_units == 3
+    assert gaffke_ratio_difference(arrays, arrays, ALPHA) == close(gaffke_ratio_difference(lists, lists, ALPHA), 7)
+
+
 def test_copies_foresee_a_larger_suite():
     assert gaffke_mean(Sample(RATES), 0, 1, ALPHA, copies=7) == close(gaffke_mean(Sample(RATES * 7), 0, 1, ALPHA), 7)
     assert student_t(Sample(RATES), ALPHA, copies=70) == close(student_t(Sample(RATES * 70), ALPHA), digits=3)

@@ -14,18 +14,18 @@ Floats = NDArray[np.float64]
 class Sample:
     """One entry for each row of a run. Leave excluded rows out.
 
-    A value of None is missing. `weights` are a ratio's denominators, such as the lengths of reference
+    A value of None or NaN is missing. `weights` are a ratio's denominators, such as the lengths of reference
     transcripts. Rows with equal `units`, such as a case's replicates or a group's cases, are one observation.
     """
 
-    values: Sequence[float | None]
-    weights: Sequence[float | None] | None = None
-    units: Sequence[Hashable] | None = None
+    values: Sequence[float | None] | Floats
+    weights: Sequence[float | None] | Floats | None = None
+    units: Sequence[Hashable] | NDArray[np.integer] | None = None
 
     @cached_property
     def scores(self) -> Floats:
         """The values, with NaN where one is missing."""
-        return np.array(self.values, dtype=float)
+        return np.asarray(self.values, dtype=float)
 
     @cached_property
     def observed(self) -> NDArray[np.bool_]:
@@ -44,6 +44,8 @@ class Sample:
     def _unit_numbers(self) -> NDArray[np.int64]:
         if self.units is None:
             return np.arange(len(self.values))
+        if isinstance(self.units, np.ndarray):
+            return np.unique(self.units, return_inverse=True)[1]
         numbers: dict[Hashable, int] = {}
         return np.array([numbers.setdefault(unit, len(numbers)) for unit in self.units], dtype=np.int64)
 
@@ -57,7 +59,7 @@ class Sample:
 
     @property
     def observed_units(self) -> int:
-        return int(np.unique(self._unit_numbers[self.observed]).size)
+        return int(np.count_nonzero(np.bincount(self._unit_numbers[self.observed])))
 
     @property
     def highest(self) -> float | None:
@@ -87,11 +89,10 @@ def size_biased_weight(weights: Floats) -> float:
 
 def differences(candidate: Sample, baseline: Sample) -> Sample:
     """Candidate minus baseline, row by row. A pair is missing where either side is."""
-    values = [
-        None if ours is None or theirs is None else ours - theirs
-        for ours, theirs in zip(candidate.values, baseline.values, strict=True)
-    ]
+    if candidate.scores.size != baseline.scores.size:
+        raise ValueError("The two samples have different lengths.")
     weights = candidate.weights
     if weights is not None and baseline.weights is not None:
-        weights = [theirs if ours is None else ours for ours, theirs in zip(weights, baseline.weights, strict=True)]
-    return Sample(values, weights, candidate.units)
+        ours, theirs = np.asarray(weights, dtype=float), np.asarray(baseline.weights, dtype=float)
+        weights = np.where(np.isnan(ours), theirs, ours)
+    return Sample(candidate.scores - baseline.scores, weights, candidate.units)
