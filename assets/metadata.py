@@ -82,7 +82,7 @@ def figures(metrics: Sequence[Metric], *, paired: bool = False) -> Metadata:
     """Numbers, which the UI plots over runs, and the same with their intervals as a table."""
     whole = [metric for metric in metrics if metric.scope is None]
     kind, counts = ("difference", wording.pairs_text) if paired else ("pass rate", wording.counts_text)
-    numbers = {f"{m.metric} {kind}": float(m.figure.estimate) for m in whole if m.figure.estimate is not None}
+    numbers = {f"{m.metric} {kind}": float(m.interval.estimate) for m in whole if m.interval.estimate is not None}
     cells = [(metric.metric, _figure(metric, paired=paired), counts(metric)) for metric in whole]
     return numbers | {"intervals": _table(("metric", kind, "cases"), cells)}
 
@@ -128,7 +128,7 @@ def _decision(decision: Decision, *, paired: bool) -> Metadata:
 
 
 def _figure(metric: Metric, *, paired: bool) -> str:
-    return (wording.difference_text if paired else wording.rate_text)(metric.figure)
+    return (wording.difference_text if paired else wording.rate_text)(metric.interval)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> dg.TableMetadataValue:

@@ -39,7 +39,7 @@ def _coverage(outcomes: np.ndarray, figures: list, chances: np.ndarray, truths: 
 
 def single_run(cases: int) -> Coverage:
     outcomes = np.array([(passed, cases - passed) for passed in range(cases + 1)])
-    figures = [measure_run(RunEvidence("m", Counts(*row)), Policy()).figure for row in outcomes.tolist()]
+    figures = [measure_run(RunEvidence("m", Counts(*row)), Policy()).interval for row in outcomes.tolist()]
     rates = np.linspace(0, 1, 2001)
     return _coverage(outcomes, figures, np.column_stack([rates, 1 - rates]), rates)
 
@@ -47,7 +47,7 @@ def single_run(cases: int) -> Coverage:
 def paired(method: str, cases: int) -> Coverage:
     policy = Policy(difference_method=method)
     outcomes = np.array([(up, down, cases - up - down) for up in range(cases + 1) for down in range(cases + 1 - up)])
-    figures = [measure_pairs(PairedEvidence("m", Pairs(*row)), policy).figure for row in outcomes.tolist()]
+    figures = [measure_pairs(PairedEvidence("m", Pairs(*row)), policy).interval for row in outcomes.tolist()]
     # Crowded at the ends, where few pairs differ or nearly all do.
     ends = np.sin(np.linspace(0, np.pi / 2, 61 if cases <= 400 else 41)) ** 2
     discordance, share = (axis.ravel() for axis in np.meshgrid(ends, ends))
@@ -60,7 +60,7 @@ def mean_widths(cases: int, better: float, worse: float, trials: int) -> tuple[f
     draws = np.random.default_rng(cases).multinomial(cases, [better, worse, 1 - better - worse], trials).tolist()
 
     def width(policy: Policy) -> float:
-        figures = [measure_pairs(PairedEvidence("m", Pairs(*row)), policy).figure for row in draws]
+        figures = [measure_pairs(PairedEvidence("m", Pairs(*row)), policy).interval for row in draws]
         return float(np.mean([figure.upper - figure.lower for figure in figures]))
 
     return width(Policy(difference_method=BOUNDED)), width(Policy(difference_method=EXACT_SCORE))

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from oloproof_pipeline.config.policy import Policy, Rule
-from oloproof_pipeline.gate.evidence import Confusion, Counts, JudgeStatus, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import (
+    Confusion,
+    Counts,
+    JudgeStatus,
+    LabelSample,
+    PairedEvidence,
+    Pairs,
+    RunEvidence,
+)
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run
 from oloproof_pipeline.gate.results import Estimate
 from oloproof_pipeline.gate.tiers import decide_rule
@@ -47,7 +55,7 @@ def judged_run(rng: Random, good: np.ndarray, judge: Judge, labels: int, gaps: f
     judged, filled = good | (rng.random((2, good.size)) >= gaps)
     sampled = rng.permutation(good.size) < labels
     strata = (sampled & judged & verdict, sampled & judged & ~verdict, sampled & ~judged)
-    sample = Sample(*(_counts(good[stratum], filled[stratum]) for stratum in strata))
+    sample = LabelSample(*(_counts(good[stratum], filled[stratum]) for stratum in strata))
     groups = None
     if sizes is not None:
         groups = tuple(map(Counts, *(_split(kind, sizes) for kind in (verdict & judged, ~verdict & judged, ~judged))))
@@ -67,7 +75,7 @@ def coverage(figure: Callable[[Random], Estimate], truth: float, trials: int) ->
 
 def labelled(judge: Judge, rate: float, cases: int, labels: int, gaps: float, trials: int) -> float:
     def figure(rng: Random) -> Estimate:
-        return measure_run(judged_run(rng, rng.random(cases) < rate, judge, labels, gaps), POLICY).figure
+        return measure_run(judged_run(rng, rng.random(cases) < rate, judge, labels, gaps), POLICY).interval
 
     return coverage(figure, rate, trials)
 
@@ -79,7 +87,7 @@ def clustered(layout: str, rate: float, correlation: float, trials: int, judge: 
         sizes = GROUP_SIZES[layout](rng)
         good = grouped_cases(rng, sizes, rate, correlation)
         run = judged_run(rng, good, judge or JUDGES["perfect"], good.size // 3 if judge else 0, sizes=sizes)
-        return measure_run(run, POLICY).figure
+        return measure_run(run, POLICY).interval
 
     return coverage(figure, rate, trials)
 
@@ -92,12 +100,12 @@ def clustered_pairs(layout: str, rate: float, correlation: float, trials: int) -
         old, new = (grouped_cases(rng, sizes, its, correlation) for its in (0.7, rate))
         kinds = [_split(kind, sizes) for kind in (new & ~old, old & ~new, old == new)]
         evidence = PairedEvidence("m", Pairs(*map(sum, kinds)), groups=tuple(map(Pairs, *kinds)))
-        return measure_pairs(evidence, POLICY).figure
+        return measure_pairs(evidence, POLICY).interval
 
     return coverage(figure, rate - 0.7, trials)
 
 
-def _confusion(*samples: Sample) -> Confusion:
+def _confusion(*samples: LabelSample) -> Confusion:
     rows = [(*astuple(sample.judged_pass)[:2], *astuple(sample.judged_fail)[:2]) for sample in samples]
     both_pass, false_pass, false_fail, both_fail = map(sum, zip(*rows, strict=True))
     return Confusion(both_pass, both_fail, false_pass, false_fail)
@@ -112,8 +120,8 @@ def allowed(then: float, now: float, judge: Judge, trials: int) -> tuple[float, 
     for _ in range(trials):
         earlier = judged_run(rng, rng.random(100) < then, judge, 100).sample
         run = judged_run(rng, rng.random(500) < now, judge, 100)
-        unlabelled = replace(run, sample=None, standing=JudgeStatus("VALIDATED", _confusion(earlier)))
-        with_labels = replace(run, standing=JudgeStatus("VALIDATED", _confusion(earlier, run.sample)))
+        unlabelled = replace(run, sample=None, judge=JudgeStatus("VALIDATED", _confusion(earlier)))
+        with_labels = replace(run, judge=JudgeStatus("VALIDATED", _confusion(earlier, run.sample)))
         gates = ((unlabelled, unguarded), (unlabelled, POLICY), (with_labels, POLICY))
         allows.append([decide_rule(FLOOR, evidence, policy).action == "ALLOW" for evidence, policy in gates])
     return tuple(np.mean(allows, axis=0))

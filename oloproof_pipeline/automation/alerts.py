@@ -23,13 +23,13 @@ TRIES = 3
 def blocked_text(store: Store, run: Run, comparison: Comparison | None) -> str | None:
     """None if neither the run's gate nor its comparison blocks."""
     rows = store.rows(DECISIONS, run.run_id)
-    lines = [_rule(d, wording.rate_text(d.metric.figure)) for d in map(decision_of, rows) if d.action == "BLOCK"]
+    lines = [_rule(d, wording.rate_text(d.metric.interval)) for d in map(decision_of, rows) if d.action == "BLOCK"]
     if rows and rows[0]["release_action"] == "BLOCK" and rows[0]["evidence"] == "stale":
         lines.append("A recorded file has changed or gone.")
     if comparison and comparison.outcome.action == "BLOCK":
         against = f" against {comparison.baseline.run_id}"
         blocking = (decision for decision in comparison.outcome.decisions if decision.action == "BLOCK")
-        lines += [_rule(d, wording.difference_text(d.metric.figure) + against) for d in blocking] or comparison.notes
+        lines += [_rule(d, wording.difference_text(d.metric.interval) + against) for d in blocking] or comparison.notes
     if not lines:
         return None
     more = [f"And {len(lines) - MAX_LINES} more."] if lines[MAX_LINES:] else []

@@ -66,7 +66,7 @@ def _say_comparison(comparison: comparing.Comparison) -> None:
     say(f"Candidate {comparison.candidate.run_id}\nBaseline  {comparison.baseline.run_id}\n")
     for metric in sorted(comparison.metrics, key=lambda metric: metric.scope is not None):
         name = results.metric_name(metric)
-        say(f"{one_line(name)}: {wording.difference_text(metric.figure)} · {wording.pairs_text(metric)}")
+        say(f"{one_line(name)}: {wording.difference_text(metric.interval)} · {wording.pairs_text(metric)}")
     results.say_bases(comparison.metrics)
     for note in results.notes(comparison.notes):
         say(one_line(note))

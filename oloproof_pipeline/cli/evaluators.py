@@ -27,7 +27,7 @@ def list_(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     with opened(config) as project:
         ledger = LabelIndex(project.store)
         for known in validation.known_versions(project):
-            standing = ledger.standing(known.criterion, known.version) if known.needs_validation else None
+            standing = ledger.judge_status(known.criterion, known.version) if known.needs_validation else None
             agreement = assess(standing.confusion, project.policy.policy) if standing else None
             decided = ledger.validation(known.version)
             status = decided["status"] if decided else "UNVALIDATED" if known.needs_validation else "CHECK"

@@ -30,8 +30,8 @@ def say_metrics(metrics: Sequence[Metric]) -> None:
     rows = [
         (
             metric_name(metric),
-            wording.estimate_text(metric.figure),
-            wording.interval_text(metric.figure),
+            wording.estimate_text(metric.interval),
+            wording.interval_text(metric.interval),
             wording.counts_text(metric),
         )
         for metric in sorted(metrics, key=lambda metric: metric.scope is not None)
@@ -62,10 +62,10 @@ def metric_json(metric: Metric) -> dict[str, Any]:
     return {
         "metric": metric.metric,
         "scope": metric.scope,
-        **figure_json(metric.figure),
-        "method": metric.figure.method,
+        **figure_json(metric.interval),
+        "method": metric.interval.method,
         "basis": metric.basis,
-        "judge": metric.judge_figure and figure_json(metric.judge_figure),
+        "judge": metric.judge_interval and figure_json(metric.judge_interval),
         "observed_failures": metric.failures,
         "cases": cases | {"missing": metric.missing, "excluded": metric.excluded},
     }

@@ -6,7 +6,7 @@ from math import ceil
 
 from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy, Rule
 from oloproof_pipeline.gate.agreement import assess, labels_to_clear
-from oloproof_pipeline.gate.evidence import Confusion, Counts, Evidence, PairedEvidence, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Confusion, Counts, Evidence, LabelSample, PairedEvidence, RunEvidence
 from oloproof_pipeline.gate.guard import ENOUGH_LABELS, leak
 from oloproof_pipeline.gate.measure import is_clustered, own_sample
 from oloproof_pipeline.gate.projection import MOST_CASES, Forecast, more_cases, more_labels
@@ -49,7 +49,7 @@ class _Adviser:
 
     @property
     def confusion(self) -> Confusion:
-        return self.evidence.standing.confusion if self.evidence.standing else Confusion()
+        return self.evidence.judge.confusion if self.evidence.judge else Confusion()
 
     @property
     def validate(self) -> str:
@@ -70,7 +70,7 @@ class _Adviser:
 
     def failed(self) -> Advice:
         metric = self.decision.metric
-        if self.rule.max is not None or (self.rule.compares and (metric.figure.estimate or 0) > 0):
+        if self.rule.max is not None or (self.rule.compares and (metric.interval.estimate or 0) > 0):
             return self.say("More cases pass than this rule allows. See them with `oloproof inspect {run}`.")
         if metric.basis == "labels":
             return self.say(
@@ -176,7 +176,7 @@ class _Adviser:
         if self.rule.max_failures is not None:
             return evidence.counts.observed
         # With no labels yet, foresee the case in which they bear the judge out.
-        forecast = more_labels(self.rule, evidence, Sample(Counts(), Counts(), Counts()), self.policy)
+        forecast = more_labels(self.rule, evidence, LabelSample(Counts(), Counts(), Counts()), self.policy)
         return forecast.more if forecast else evidence.counts.observed
 
     def drawn(self, evidence: RunEvidence, count: int) -> int:

@@ -67,7 +67,7 @@ class Confusion:
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class LabelSample:
     """The labels of a run's own random sample, split by the judge's verdict.
 
     In each Counts, `passed` and `failed` are labels, and `missing` is rows left blank or disputed.
@@ -85,7 +85,7 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class JudgeStatus:
-    """Where an evaluator version stands. One that needs no validation has a standing only once retired."""
+    """Where an evaluator version stands. One that needs no validation has a judge only once retired."""
 
     status: Literal["UNVALIDATED", "VALIDATED", "RETIRED"]
     confusion: Confusion = Confusion()
@@ -104,8 +104,8 @@ class RunEvidence:
     counts: Counts
     scope: str | None = None
     groups: tuple[Counts, ...] | None = None
-    standing: JudgeStatus | None = None
-    sample: Sample | None = None
+    judge: JudgeStatus | None = None
+    sample: LabelSample | None = None
     run_cases: int | None = None  # for a slice, the cases of the whole run, from which samples are drawn
     labelled_failing: Counts = Counts()
 
@@ -118,7 +118,7 @@ class PairedEvidence:
     pairs: Pairs
     scope: str | None = None
     groups: tuple[Pairs, ...] | None = None
-    standing: JudgeStatus | None = None
+    judge: JudgeStatus | None = None
 
 
 Evidence = RunEvidence | PairedEvidence

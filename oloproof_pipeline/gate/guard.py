@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from oloproof_pipeline.config.policy import Policy, Rule
-from oloproof_pipeline.gate.evidence import Confusion, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Confusion, LabelSample, RunEvidence
 from oloproof_pipeline.gate.measure import own_sample
 from oloproof_pipeline.gate.results import Metric
 from oloproof_pipeline.metrics.intervals.binomial import at_least
@@ -32,15 +32,17 @@ def leak(rule: Rule, confusion: Confusion) -> Leak:
 
 
 def survives(rule: Rule, metric: Metric, evidence: RunEvidence, policy: Policy) -> bool:
-    standing = evidence.standing
-    if not policy.judge_guard or standing is None or standing.status != "VALIDATED":
+    judge = evidence.judge
+    if not policy.judge_guard or judge is None or judge.status != "VALIDATED":
         return True
-    errors = leak(rule, standing.confusion)
+    errors = leak(rule, judge.confusion)
     if rule.max_failures is not None:
         return _count_survives(rule.max_failures - metric.failures - metric.missing, evidence, errors, policy.alpha)
     if metric.basis == "labels":
         return True
-    bound, limit = (metric.figure.lower, rule.min or 0) if rule.max is None else (1 - metric.figure.upper, 1 - rule.max)
+    bound, limit = (
+        (metric.interval.lower, rule.min or 0) if rule.max is None else (1 - metric.interval.upper, 1 - rule.max)
+    )
     if limit == 0:
         return True
     return errors.labelled >= ENOUGH_LABELS and errors.share < 1 and bound - errors.share >= limit * (1 - errors.share)
@@ -48,7 +50,7 @@ def survives(rule: Rule, metric: Metric, evidence: RunEvidence, policy: Policy) 
 
 def _count_survives(spare: int, evidence: RunEvidence, errors: Leak, alpha: float) -> bool:
     """Had the unlabelled cases held one failure too many, would the judge have been unlikely to show so few?"""
-    sample = own_sample(evidence) or Sample()
+    sample = own_sample(evidence) or LabelSample()
     if evidence.counts.passed - sample.judged_pass.eligible <= spare:
         return True
     # Labels of earlier runs must not drown out what this run's own labels show.

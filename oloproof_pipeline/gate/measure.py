@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy
-from oloproof_pipeline.gate.evidence import Confusion, Counts, JudgeStatus, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import (
+    Confusion,
+    Counts,
+    JudgeStatus,
+    LabelSample,
+    PairedEvidence,
+    Pairs,
+    RunEvidence,
+)
 from oloproof_pipeline.gate.results import Basis, Estimate, Metric
 from oloproof_pipeline.metrics.intervals.betting import paired_difference
 from oloproof_pipeline.metrics.intervals.binomial import clopper_pearson
@@ -20,17 +28,17 @@ CLUSTERED_LABELLED_RATE = "clustered_melded_labelled_rate@1"
 def measure_run(evidence: RunEvidence, policy: Policy) -> Metric:
     """The labelled rate where the run has labels of its own, and otherwise the verdicts' rate."""
     counts, sample = evidence.counts, own_sample(evidence)
-    figure = rate(counts, evidence.groups, policy.alpha)
+    interval = rate(counts, evidence.groups, policy.alpha)
     return Metric(
         evidence.metric,
         evidence.scope,
-        labelled_rate(counts, sample, evidence.groups, policy.alpha) if sample else figure,
-        "labels" if sample else _basis(evidence.standing),
+        labelled_rate(counts, sample, evidence.groups, policy.alpha) if sample else interval,
+        "labels" if sample else _basis(evidence.judge),
         observed=counts.observed,
         failures=counts.failed,
         missing=counts.missing,
         excluded=counts.excluded,
-        judge_figure=figure if sample else None,
+        judge_interval=interval if sample else None,
         labelled=sample.labels.observed if sample else 0,
     )
 
@@ -41,7 +49,7 @@ def measure_pairs(evidence: PairedEvidence, policy: Policy) -> Metric:
         evidence.metric,
         evidence.scope,
         difference(pairs, evidence.groups, policy),
-        _basis(evidence.standing),
+        _basis(evidence.judge),
         observed=pairs.observed,
         failures=pairs.worse,
         missing=pairs.missing,
@@ -49,7 +57,7 @@ def measure_pairs(evidence: PairedEvidence, policy: Policy) -> Metric:
     )
 
 
-def own_sample(evidence: RunEvidence) -> Sample | None:
+def own_sample(evidence: RunEvidence) -> LabelSample | None:
     """A sheet that nobody has begun to fill in is no sample yet."""
     return evidence.sample if evidence.sample and evidence.sample.labels.observed else None
 
@@ -58,9 +66,9 @@ def is_clustered(groups: Sequence[Counts | Pairs] | None) -> bool:
     return any(group.eligible > 1 for group in groups or ())
 
 
-def _basis(standing: JudgeStatus | None) -> Basis:
-    # A retired check has a standing too, but it has never been held against labels.
-    if standing is None or (standing.status == "RETIRED" and standing.confusion == Confusion()):
+def _basis(judge: JudgeStatus | None) -> Basis:
+    # A retired check has a judge too, but it has never been held against labels.
+    if judge is None or (judge.status == "RETIRED" and judge.confusion == Confusion()):
         return "measured"
     return "judge"
 
@@ -95,7 +103,7 @@ def difference(pairs: Pairs, groups: Sequence[Pairs] | None, policy: Policy, cop
     return Estimate(estimate, *exact_score(*arguments), EXACT_SCORE)
 
 
-def labelled_rate(counts: Counts, sample: Sample, groups: Sequence[Counts] | None, alpha: float) -> Estimate:
+def labelled_rate(counts: Counts, sample: LabelSample, groups: Sequence[Counts] | None, alpha: float) -> Estimate:
     """The rate at which people would pass the cases, from the judge's verdicts and a sample's labels."""
     labels, clustered = sample.labels, is_clustered(groups)
     if not clustered and sample.judged_pass.eligible + sample.judged_fail.eligible >= counts.observed:
@@ -126,7 +134,7 @@ def _design_effects(groups: Sequence[Counts], sampled: int) -> tuple[float, floa
     return effect, 1 + (effect - 1) * min(1, (sampled - 1) / (cases - 1))
 
 
-def _labelled_estimate(counts: Counts, sample: Sample) -> float:
+def _labelled_estimate(counts: Counts, sample: LabelSample) -> float:
     """Where no label fell among the judge's passes, or among its fails, its word stands for them."""
     high, low = sample.judged_pass, sample.judged_fail
     passes = counts.passed * (high.passed / high.observed if high.observed else 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from oloproof_pipeline.config.policy import EXACT_SCORE, Policy, Rule
-from oloproof_pipeline.gate.evidence import Counts, Evidence, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Counts, Evidence, LabelSample, PairedEvidence, Pairs, RunEvidence
 from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clustered, labelled_rate, own_sample, rate
 from oloproof_pipeline.gate.results import Estimate, State
 from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
@@ -34,20 +34,20 @@ def more_cases(rule: Rule, evidence: Evidence, policy: Policy) -> Forecast | Non
             return _forecast(rule, lambda more: _fully_labelled(counts, evidence, more, policy), MOST_CASES)
     groups = tuple(replace(group, missing=0) for group in evidence.groups or ())
 
-    def figure(more: int) -> Estimate:
+    def interval(more: int) -> Estimate:
         total = counts.eligible + more
         return rate(_grown(counts, total), groups, policy.alpha, total / counts.observed)
 
-    return _forecast(rule, figure, MOST_CASES)
+    return _forecast(rule, interval, MOST_CASES)
 
 
-def more_labels(rule: Rule, evidence: RunEvidence, sample: Sample, policy: Policy) -> Forecast | None:
+def more_labels(rule: Rule, evidence: RunEvidence, sample: LabelSample, policy: Policy) -> Forecast | None:
     """The labels to add to this run's sample, counting its blank rows as the first of them."""
     counts, labelled = evidence.counts, sample.judged_pass.observed + sample.judged_fail.observed
 
-    def figure(more: int) -> Estimate:
+    def interval(more: int) -> Estimate:
         among_passes = round((labelled + more) * counts.passed / max(counts.observed, 1))
-        grown = Sample(
+        grown = LabelSample(
             _grown(sample.judged_pass if sample.judged_pass.observed else Counts(passed=1), among_passes),
             _grown(
                 sample.judged_fail if sample.judged_fail.observed else Counts(failed=1), labelled + more - among_passes
@@ -56,15 +56,15 @@ def more_labels(rule: Rule, evidence: RunEvidence, sample: Sample, policy: Polic
         )
         return labelled_rate(counts, grown, evidence.groups, policy.alpha)
 
-    return _forecast(rule, figure, counts.observed - labelled, start=1)
+    return _forecast(rule, interval, counts.observed - labelled, start=1)
 
 
-def _forecast(rule: Rule, figure: Callable[[int], Estimate], limit: int, start: int = 0) -> Forecast | None:
+def _forecast(rule: Rule, interval: Callable[[int], Estimate], limit: int, start: int = 0) -> Forecast | None:
     def settles(more: int) -> bool:
-        return hold_interval(rule, figure(more))[0] != UNDECIDED
+        return hold_interval(rule, interval(more))[0] != UNDECIDED
 
     more = 0 if start == 0 and settles(0) else least_count(settles, limit)
-    return None if more is None else Forecast(more, hold_interval(rule, figure(more))[0])
+    return None if more is None else Forecast(more, hold_interval(rule, interval(more))[0])
 
 
 def _grown(counts: Counts, total: int) -> Counts:
@@ -74,7 +74,7 @@ def _grown(counts: Counts, total: int) -> Counts:
 
 def _fully_labelled(counts: Counts, evidence: RunEvidence, more: int, policy: Policy) -> Estimate:
     grown = _grown(counts, counts.eligible + more)
-    sample = Sample(Counts(passed=grown.passed), Counts(failed=grown.failed), Counts())
+    sample = LabelSample(Counts(passed=grown.passed), Counts(failed=grown.failed), Counts())
     return labelled_rate(grown, sample, evidence.groups, policy.alpha)
 
 

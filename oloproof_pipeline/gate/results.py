@@ -21,18 +21,18 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Metric:
-    """`basis` says what `figure` rests on. Where that is labels, `judge_figure` is the judge's own rate."""
+    """`basis` says what `interval` rests on. Where that is labels, `judge_interval` is the judge's own rate."""
 
     metric: str
     scope: str | None
-    figure: Estimate
+    interval: Estimate
     basis: Basis
     observed: int
     failures: int  # in a comparison, the cases that got worse
     missing: int
     excluded: int
-    judge_figure: Estimate | None = None
-    labelled: int = 0  # how many of the run's own labels `figure` rests on
+    judge_interval: Estimate | None = None
+    labelled: int = 0  # how many of the run's own labels `interval` rests on
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,7 @@ class Agreement:
 
 @dataclass(frozen=True, slots=True)
 class Advice:
-    """What would settle one rule. A figure is None where more of that would not help."""
+    """What would settle one rule. A interval is None where more of that would not help."""
 
     rule_id: str
     text: str

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from oloproof_pipeline.config.policy import Rule
-from oloproof_pipeline.gate.evidence import Counts, Sample
+from oloproof_pipeline.gate.evidence import Counts, LabelSample
 from oloproof_pipeline.gate.results import Estimate, Metric, State
 
 Finding = tuple[State, str]
@@ -22,7 +22,7 @@ def limits(rule: Rule) -> tuple[float | None, float | None]:
 
 def hold(rule: Rule, metric: Metric) -> Finding:
     if rule.max_failures is None:
-        return hold_interval(rule, metric.figure)
+        return hold_interval(rule, metric.interval)
     if metric.failures > rule.max_failures:
         return "FAIL", "observed_failures_exceed_limit"
     if metric.failures + metric.missing > rule.max_failures:
@@ -30,8 +30,8 @@ def hold(rule: Rule, metric: Metric) -> Finding:
     return "PASS", "observed_failures_within_limit"
 
 
-def hold_interval(rule: Rule, figure: Estimate) -> Finding:
-    lower, upper, margin = figure.lower, figure.upper, rule.margin or 0.0
+def hold_interval(rule: Rule, interval: Estimate) -> Finding:
+    lower, upper, margin = interval.lower, interval.upper, rule.margin or 0.0
     if rule.direction == "max":
         lower, upper = -upper, -lower
     if rule.min is not None:
@@ -52,7 +52,7 @@ def hold_interval(rule: Rule, figure: Estimate) -> Finding:
     return ("PASS", reasons[0]) if passes else ("FAIL", reasons[1]) if fails else (UNDECIDED, reasons[2])
 
 
-def with_labels(metric: Metric, sample: Sample, labelled_failing: Counts) -> Metric:
+def with_labels(metric: Metric, sample: LabelSample, labelled_failing: Counts) -> Metric:
     """The counts for a count rule: a label overrules the judge, and a pass whose label is blank is in doubt."""
     failures = metric.failures + sample.judged_pass.failed + sample.unjudged.failed - sample.judged_fail.passed
     failures += labelled_failing.passed + labelled_failing.missing

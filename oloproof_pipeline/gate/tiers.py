@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.agreement import clears_bars
-from oloproof_pipeline.gate.evidence import Evidence, JudgeStatus, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Evidence, JudgeStatus, LabelSample, RunEvidence
 from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
@@ -50,17 +50,17 @@ def _decision(rule: Rule, metric: Metric, state: State, reasons: list[str], poli
 def _measure(rule: Rule, evidence: Evidence, policy: Policy) -> Metric:
     if not isinstance(evidence, RunEvidence):
         return measure_pairs(evidence, policy)
-    metric, sample = measure_run(evidence, policy), own_sample(evidence) or Sample()
+    metric, sample = measure_run(evidence, policy), own_sample(evidence) or LabelSample()
     return metric if rule.max_failures is None else with_labels(metric, sample, evidence.labelled_failing)
 
 
 def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tuple[State, list[str]]:
-    review, gaps = _review(rule, evidence.standing), _gaps(rule, metric)
+    review, gaps = _review(rule, evidence.judge), _gaps(rule, metric)
     # A review that the policy waves through must not carry a gap in the evidence with it.
     if review and (not gaps or "MANUAL_REVIEW" in policy.block_on):
         return "MANUAL_REVIEW", review
     thin = _applying(insufficient_support=metric.observed < (rule.min_support or 0))
-    if doubts := gaps + _distrust(evidence.standing, policy) + thin:
+    if doubts := gaps + _distrust(evidence.judge, policy) + thin:
         return UNDECIDED, doubts
     state, reason = hold(rule, metric)
     if state == "PASS" and isinstance(evidence, RunEvidence) and not survives(rule, metric, evidence, policy):
@@ -68,10 +68,10 @@ def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tu
     return state, [reason]
 
 
-def _review(rule: Rule, standing: JudgeStatus | None) -> list[str]:
+def _review(rule: Rule, judge: JudgeStatus | None) -> list[str]:
     return _applying(
         policy_requires_review=rule.requires_manual_review,
-        evaluator_retired=standing is not None and standing.status == "RETIRED",
+        evaluator_retired=judge is not None and judge.status == "RETIRED",
     )
 
 
@@ -83,14 +83,14 @@ def _gaps(rule: Rule, metric: Metric) -> list[str]:
     )
 
 
-def _distrust(standing: JudgeStatus | None, policy: Policy) -> list[str]:
-    if standing is None or not policy.require_validated_evaluators:
+def _distrust(judge: JudgeStatus | None, policy: Policy) -> list[str]:
+    if judge is None or not policy.require_validated_evaluators:
         return []
-    validated = standing.status == "VALIDATED"
+    validated = judge.status == "VALIDATED"
     return _applying(
-        evaluator_not_validated=standing.status == "UNVALIDATED",
-        evaluator_below_policy_bar=validated and not clears_bars(standing.confusion, policy),
-        evaluator_recalibration_required=validated and standing.model_changed,
+        evaluator_not_validated=judge.status == "UNVALIDATED",
+        evaluator_below_policy_bar=validated and not clears_bars(judge.confusion, policy),
+        evaluator_recalibration_required=validated and judge.model_changed,
     )
 
 

@@ -17,32 +17,32 @@ def percent(share: float | None) -> str:
     return NO_ESTIMATE if share is None else f"{_points(share, round):.1f}%"
 
 
-def estimate_text(figure: Estimate) -> str:
-    return percent(figure.estimate)
+def estimate_text(interval: Estimate) -> str:
+    return percent(interval.estimate)
 
 
-def lower_text(figure: Estimate) -> str:
-    return f"{_points(figure.lower, floor):.1f}%"
+def lower_text(interval: Estimate) -> str:
+    return f"{_points(interval.lower, floor):.1f}%"
 
 
-def interval_text(figure: Estimate) -> str:
-    return f"[{lower_text(figure)}, {_points(figure.upper, ceil):.1f}%]"
+def interval_text(interval: Estimate) -> str:
+    return f"[{lower_text(interval)}, {_points(interval.upper, ceil):.1f}%]"
 
 
-def rate_text(figure: Estimate) -> str:
-    return f"{estimate_text(figure)} {interval_text(figure)}"
+def rate_text(interval: Estimate) -> str:
+    return f"{estimate_text(interval)} {interval_text(interval)}"
 
 
 def points_text(share: float | None) -> str:
     return NO_ESTIMATE if share is None else f"{_points(share, round):+.1f} points"
 
 
-def points_interval_text(figure: Estimate) -> str:
-    return f"[{_points(figure.lower, floor):+.1f}, {_points(figure.upper, ceil):+.1f}]"
+def points_interval_text(interval: Estimate) -> str:
+    return f"[{_points(interval.lower, floor):+.1f}, {_points(interval.upper, ceil):+.1f}]"
 
 
-def difference_text(figure: Estimate) -> str:
-    return f"{points_text(figure.estimate)} {points_interval_text(figure)}"
+def difference_text(interval: Estimate) -> str:
+    return f"{points_text(interval.estimate)} {points_interval_text(interval)}"
 
 
 def counts_text(metric: Metric) -> str:
@@ -59,9 +59,9 @@ def _unobserved(metric: Metric) -> str:
 
 def basis_text(metric: Metric) -> str:
     """Which rate this is, for a run or a comparison; empty for a plain check."""
-    if metric.judge_figure is not None:
+    if metric.judge_interval is not None:
         labels = quantity(metric.labelled, "label")
-        return f"rests on {labels} of this run; the judge alone gives {rate_text(metric.judge_figure)}"
+        return f"rests on {labels} of this run; the judge alone gives {rate_text(metric.judge_interval)}"
     return "rests on the judge alone" if metric.basis == "judge" else ""
 
 

@@ -69,7 +69,7 @@ class LabelIndex:
             label["content_key"] for label in self.labels if label["criterion"] == criterion and not label["passed"]
         }
 
-    def standing(self, criterion: str, version: str, served_models: Collection[str] = ()) -> JudgeStatus | None:
+    def judge_status(self, criterion: str, version: str, served_models: Collection[str] = ()) -> JudgeStatus | None:
         """None for a check that is in use. Labels given after a validation count too."""
         validation, evaluator = self.validation(version), self.evaluator(version)
         status: Any = validation["status"] if validation else "UNVALIDATED"

@@ -114,7 +114,7 @@ def compare_stored(
         judge = new if criterion in new.versions else old
         # Another model behind either run makes the difference partly the judge's.
         models = new.served_models(criterion) | old.served_models(criterion)
-        standing = judge.ledger.standing(criterion, judge.versions[criterion], models)
+        standing = judge.ledger.judge_status(criterion, judge.versions[criterion], models)
         for scope, positions in layout.scopes(candidate.slices, policy.policy.comparison_rules, criterion):
             groups = layout.groups(positions)
             by_group = tuple(_counted(moved[n] for n in group) for group in groups) if groups else None

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from oloproof_pipeline.config.policy import Rule
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.gate.evidence import Counts, JudgeStatus, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Counts, JudgeStatus, LabelSample, RunEvidence
 from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.release.staleness import Changes
 from oloproof_pipeline.store.records import versions
@@ -105,13 +105,13 @@ class RunVerdicts:
         models, statuses = self._store.columns(VERDICTS, self.run.run_id, ("served_model", "status"), criterion)
         return {model for model, status in zip(models, statuses, strict=True) if model and status != "missing"}
 
-    def standing(self, criterion: str) -> JudgeStatus | None:
-        return self.ledger.standing(criterion, self.versions[criterion], self.served_models(criterion))
+    def judge_status(self, criterion: str) -> JudgeStatus | None:
+        return self.ledger.judge_status(criterion, self.versions[criterion], self.served_models(criterion))
 
     def evidence(self, rules: Sequence[Rule] = ()) -> list[RunEvidence]:
         found = []
         for criterion in self.versions:
-            statuses, standing = self.statuses(criterion), self.standing(criterion)
+            statuses, standing = self.statuses(criterion), self.judge_status(criterion)
             labels = self._own_labels(criterion, statuses) if standing else {}
             labelled_failing = self._labelled_failing(criterion) - labels.keys() if standing else set()
             for scope, positions in self.layout.scopes(self.run.slices, rules, criterion):
@@ -146,6 +146,8 @@ class RunVerdicts:
         return labels
 
 
-def _sample(pairs: list[tuple[str, str]]) -> Sample:
+def _sample(pairs: list[tuple[str, str]]) -> LabelSample:
     """From each sampled case's verdict and label."""
-    return Sample(*(counted(label for got, label in pairs if got == status) for status in ("pass", "fail", "missing")))
+    return LabelSample(
+        *(counted(label for got, label in pairs if got == status) for status in ("pass", "fail", "missing"))
+    )

@@ -114,9 +114,9 @@ def record_gate(store: Store, report: GateReport, policy: PolicyFile) -> None:
 
 def labels_digest(inputs: Sequence[RunEvidence]) -> str:
     """Changes exactly when labels or validations give a run's gate something new."""
-    judged = (entry for entry in inputs if entry.standing and entry.scope is None)
+    judged = (entry for entry in inputs if entry.judge and entry.scope is None)
     return digest_of(
-        [(e.metric, [part and asdict(part) for part in (e.standing, e.sample, e.labelled_failing)]) for e in judged]
+        [(e.metric, [part and asdict(part) for part in (e.judge, e.sample, e.labelled_failing)]) for e in judged]
     )
 
 
@@ -164,10 +164,10 @@ def _drift_notes(project: Project, run: Run) -> list[str]:
 def save_standings(store: Store, measured: RunMetrics, policy: PolicyFile) -> StepSummary:
     rows = [
         {"criterion": entry.metric, "evaluator_version": measured.versions[entry.metric]}
-        | {"status": entry.standing.status, "model_changed": entry.standing.model_changed}
-        | agreement_columns(entry.standing.confusion, policy.policy)
+        | {"status": entry.judge.status, "model_changed": entry.judge.model_changed}
+        | agreement_columns(entry.judge.confusion, policy.policy)
         for entry in measured.inputs
-        if entry.standing and entry.scope is None
+        if entry.judge and entry.scope is None
     ]
     return save_if_new(store, STANDINGS, measured.run.run_id, rows)
 

@@ -10,9 +10,9 @@ _RULE = tuple(field.name for field in fields(Decision) if field.name != "metric"
 
 
 def metric_row(metric: Metric, confidence_level: float) -> Row:
-    figure, own = metric.figure, metric.judge_figure
+    interval, own = metric.interval, metric.judge_interval
     row: Row = {name: getattr(metric, name) for name in ("metric", "scope", "basis", *_COUNTS)}
-    row |= {"estimate": figure.estimate, "lower": figure.lower, "upper": figure.upper, "method": figure.method}
+    row |= {"estimate": interval.estimate, "lower": interval.lower, "upper": interval.upper, "method": interval.method}
     row |= {f"judge_{name}": getattr(own, name, None) for name in ("estimate", "lower", "upper")}
     return row | {"confidence_level": confidence_level}
 
@@ -23,14 +23,14 @@ def rule_row(decision: Decision) -> Row:
 
 def metric_of(row: Row) -> Metric:
     """From a row of `metrics`, `decisions` or `comparisons`."""
-    figure = Estimate(row["estimate"], row["lower"], row["upper"], row["method"])
+    interval = Estimate(row["estimate"], row["lower"], row["upper"], row["method"])
     own = (
         Estimate(row["judge_estimate"], row["judge_lower"], row["judge_upper"], "")
         if row["basis"] == "labels"
         else None
     )
     counts = {name: row[name] for name in _COUNTS}
-    return Metric(row["metric"], row["scope"], figure, row["basis"], judge_figure=own, **counts)
+    return Metric(row["metric"], row["scope"], interval, row["basis"], judge_interval=own, **counts)
 
 
 def decision_of(row: Row) -> Decision:

@@ -32,13 +32,13 @@ def render_failure(message: str) -> str:
 def _judges(report: GateReport, policy: Policy) -> list[dict[str, Any]]:
     judges = []
     for entry in report.inputs:
-        if entry.standing and entry.scope is None:
-            agreement = assess(entry.standing.confusion, policy)
+        if entry.judge and entry.scope is None:
+            agreement = assess(entry.judge.confusion, policy)
             labelled = agreement.labelled or agreement.unjudged
             lines = [wording.agreement_text(agreement), wording.bias_text(agreement)] if labelled else ["No labels."]
-            if entry.standing.model_changed:
+            if entry.judge.model_changed:
                 lines.append("Another model answered than the one that was validated.")
-            judges.append({"criterion": entry.metric, "status": entry.standing.status, "lines": lines})
+            judges.append({"criterion": entry.metric, "status": entry.judge.status, "lines": lines})
     return judges
 
 

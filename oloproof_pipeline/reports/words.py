@@ -36,7 +36,7 @@ def metric_name(metric: Metric) -> str:
 
 
 def figure_text(result: Result, metric: Metric) -> str:
-    return (wording.difference_text if isinstance(result, Comparison) else wording.rate_text)(metric.figure)
+    return (wording.difference_text if isinstance(result, Comparison) else wording.rate_text)(metric.interval)
 
 
 def cases_text(result: Result, metric: Metric) -> str:

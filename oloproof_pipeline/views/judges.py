@@ -28,7 +28,7 @@ class JudgeRecord:
 def judge_record(labels: LabelIndex, evaluator: Row, policy: Policy) -> JudgeRecord:
     """From the verdicts on record: it asks the judge nothing."""
     criterion, version = evaluator["criterion"], evaluator["evaluator_version"]
-    standing, judged = labels.standing(criterion, version), labels.judged(criterion, version)
+    standing, judged = labels.judge_status(criterion, version), labels.judged(criterion, version)
     confusion = standing.confusion if standing else Confusion()
     differing = [
         (judged[key], said)

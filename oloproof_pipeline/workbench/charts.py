@@ -40,7 +40,7 @@ def interval(
 def rule(decision: Decision, *, difference: bool = False) -> Interval:
     """A count rule's interval runs from the failures seen to those that missing cases could add."""
     if decision.max_failures is None:
-        return interval(decision.metric.figure, decision.floor, decision.ceiling, difference=difference)
+        return interval(decision.metric.interval, decision.floor, decision.ceiling, difference=difference)
     failures, missing = decision.metric.failures, decision.metric.missing
     most = max(failures + missing, decision.max_failures) + 1
     step = next(step for power in range(20) for base in (1, 2, 5) if 4 * (step := base * 10**power) >= most)

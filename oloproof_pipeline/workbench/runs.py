@@ -28,7 +28,7 @@ def run_list(visit: Visit[Site]) -> Response:
     for run in completed:
         for row in visit.store.rows(METRICS, run.run_id):
             if row["scope"] is None:
-                point = (run.run_id, row["evaluator_version"], metric_of(row).figure)
+                point = (run.run_id, row["evaluator_version"], metric_of(row).interval)
                 series.setdefault(row["metric"], []).insert(0, point)
     trends = {metric: charts.trend(points) for metric, points in series.items()}
     return visit.render("runs.html", page=page, gates=gates, trends=trends, completed=completed)

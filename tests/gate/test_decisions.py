@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.decide import combine_exit_codes, decide_comparison, decide_run
-from oloproof_pipeline.gate.evidence import Confusion, Counts, JudgeStatus, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import (
+    Confusion,
+    Counts,
+    JudgeStatus,
+    LabelSample,
+    PairedEvidence,
+    Pairs,
+    RunEvidence,
+)
 from oloproof_pipeline.gate.plan import plan_ahead, plan_comparison, plan_run
 from oloproof_pipeline.gate.wording import agreement_text, basis_text, bias_text
 
@@ -153,15 +161,15 @@ def test_the_guard_withholds_a_pass_that_the_judges_errors_could_explain(rule, c
 
 
 def test_a_runs_own_labels_decide_in_place_of_the_judge():
-    lenient = decide({"min": 0.8}, Counts(430, 70), LENIENT, Sample(Counts(75, 11), Counts(0, 14), Counts()))
+    lenient = decide({"min": 0.8}, Counts(430, 70), LENIENT, LabelSample(Counts(75, 11), Counts(0, 14), Counts()))
     assert lenient.reasons == ("interval_overlaps_threshold",)
     assert basis_text(lenient.metric) == "rests on 100 labels of this run; the judge alone gives 86.0% [82.6%, 89.0%]"
-    assert decide({"min": 0.8}, Counts(500), UNTESTED, Sample(Counts(40), Counts(), Counts())).state == "PASS"
+    assert decide({"min": 0.8}, Counts(500), UNTESTED, LabelSample(Counts(40), Counts(), Counts())).state == "PASS"
 
 
 def test_labels_overrule_the_judge_in_a_count():
     def reasons(counts, standing, *strata, limit=0):
-        return decide({"max_failures": limit}, counts, standing, Sample(*strata)).reasons
+        return decide({"max_failures": limit}, counts, standing, LabelSample(*strata)).reasons
 
     within = ("observed_failures_within_limit",)
     assert reasons(Counts(50), PERFECT, Counts(9, 1), Counts(), Counts()) == ("observed_failures_exceed_limit",)
@@ -202,7 +210,7 @@ def test_a_shortfall_names_the_bar_and_the_remedy():
 def test_a_next_step_quotes_the_criterion_for_the_shell():
     name = "it's $(fine)"
     outcome = decide_run(
-        [RunEvidence(name, Counts(20), standing=JudgeStatus("UNVALIDATED"))], policy({"metric": name, "min": 0.5})
+        [RunEvidence(name, Counts(20), judge=JudgeStatus("UNVALIDATED"))], policy({"metric": name, "min": 0.5})
     )
     export, _, _, validate = map(shlex.split, re.findall("`(.*?)`", outcome.decisions[0].next_step))
     assert export[:8] == ["oloproof", "labels", "export", "{run}", "--criterion", name, "--sample", "20"]
@@ -242,10 +250,10 @@ def test_a_plan_asks_for_what_is_lacking():
     assert "7 cases had no verdict" in plan({"min": 0.7}, Counts(17, 1, 7))[0].text
     assert "max_failures: 0" in plan({"min": 1}, Counts(20))[0].text
     assert plan({"min": 0.6}, Counts(12, 8))[0].more_cases is None
-    assert plan({"min": 0.5}, Counts(20), standing=JudgeStatus("UNVALIDATED"))[0].more_labels == 13
-    labels = plan({"min": 0.8}, Counts(500), standing=UNTESTED)[0].more_labels
+    assert plan({"min": 0.5}, Counts(20), judge=JudgeStatus("UNVALIDATED"))[0].more_labels == 13
+    labels = plan({"min": 0.8}, Counts(500), judge=UNTESTED)[0].more_labels
     states = [
-        decide({"min": 0.8}, Counts(500), UNTESTED, Sample(Counts(n), Counts(), Counts())).state
+        decide({"min": 0.8}, Counts(500), UNTESTED, LabelSample(Counts(n), Counts(), Counts())).state
         for n in (labels - 1, labels)
     ]
     assert states == [UNDECIDED, "PASS"]
@@ -282,7 +290,7 @@ run_rules = st.one_of(
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(
     run_rules,
-    st.builds(Sample, strata, strata, strata),
+    st.builds(LabelSample, strata, strata, strata),
     st.tuples(*[st.sampled_from([0, 1, 40])] * 3),
     standings,
     st.booleans(),
@@ -293,7 +301,7 @@ def test_any_run_gets_a_decision_and_a_next_step(rule, sample, unsampled, standi
     counts = Counts(*(stratum.eligible + more for stratum, more in zip(sampled, unsampled, strict=True)))
     groups = (Counts(passed=1),) * counts.passed + (Counts(0, counts.failed, counts.missing),)
     decision = decide(rule, counts, standing, sample if labelled else None, groups if grouped else None)
-    assert 0 <= decision.metric.figure.lower < decision.metric.figure.upper <= 1
+    assert 0 <= decision.metric.interval.lower < decision.metric.interval.upper <= 1
     assert bool(decision.next_step) == (decision.state != "PASS")
     assert decision.action == "BLOCK" or decision.metric.observed
 

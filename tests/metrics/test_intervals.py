@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import bdtrc, betaincinv, gammaln, xlogy
 
 from oloproof_pipeline.config.policy import Policy
-from oloproof_pipeline.gate.evidence import Counts, PairedEvidence, Pairs, RunEvidence, Sample
+from oloproof_pipeline.gate.evidence import Counts, LabelSample, PairedEvidence, Pairs, RunEvidence
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run
 from oloproof_pipeline.gate.results import Estimate
 from oloproof_pipeline.gate.wording import counts_text, difference_text, interval_text, pairs_text, percent, rate_text
@@ -29,7 +29,7 @@ def pairs(counts, policy=None, **more):
 
 
 def bounds(metric):
-    return metric.figure.lower, metric.figure.upper
+    return metric.interval.lower, metric.interval.upper
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def bounds(metric):
     ],
 )
 def test_rate_reference_values(counts, text):
-    assert rate_text(run(counts).figure) == text
+    assert rate_text(run(counts).interval) == text
 
 
 @pytest.mark.parametrize("trials", [2, 7, 100, 5000, 1_000_000])
@@ -94,19 +94,19 @@ def test_a_difference_holds_whatever_the_missing_pairs_were(counts, scale, polic
     better, worse, same, missing = (count * scale if sum(counts) > 6 else count for count in counts)
     lower, upper = bounds(pairs(Pairs(better, worse, same, missing), policy))
     assert bounds(pairs(Pairs(worse, better, same, missing), policy)) == (-upper, -lower)
-    assert lower == pairs(Pairs(better, worse + missing, same), policy).figure.lower
+    assert lower == pairs(Pairs(better, worse + missing, same), policy).interval.lower
     assert -1 <= lower <= (better - worse) / max(better + worse + same, 1) <= upper <= 1
 
 
 def test_a_large_comparison_names_the_method_that_stood_in():
-    assert pairs(Pairs(5, 1, 194), EXACT).figure.method == "exact_score@1"
-    assert pairs(Pairs(5, 1, 195), EXACT).figure.method == "corrected_score@1"
+    assert pairs(Pairs(5, 1, 194), EXACT).interval.method == "exact_score@1"
+    assert pairs(Pairs(5, 1, 195), EXACT).interval.method == "corrected_score@1"
 
 
 @pytest.mark.parametrize(("cases", "policy"), [(12, Policy()), (12, EXACT), (201, EXACT)])
 def test_neither_bound_of_a_difference_misses_too_often(cases, policy):
     outcomes = np.array([(up, down, cases - up - down) for up in range(cases + 1) for down in range(cases + 1 - up)])
-    lower = np.array([pairs(Pairs(*row), policy).figure.lower for row in outcomes.tolist()])
+    lower = np.array([pairs(Pairs(*row), policy).interval.lower for row in outcomes.tolist()])
     ways = gammaln(cases + 1) - gammaln(outcomes + 1).sum(axis=1)
     ends = np.sin(np.linspace(0, np.pi / 2, 21)) ** 2
     for discordance in ends:
@@ -135,7 +135,7 @@ def test_beta_quantiles_agree_with_scipy(a, b):
 
 
 def test_the_labelled_rate_agrees_with_random_draws():
-    metric = run(Counts(430, 70), sample=Sample(Counts(75, 11), Counts(2, 12), Counts()))
+    metric = run(Counts(430, 70), sample=LabelSample(Counts(75, 11), Counts(2, 12), Counts()))
     rng = np.random.default_rng(1)
     q_low, p1_low, p0_low, q_high, p1_high, p0_high = (
         rng.beta(a, b, 400_000) for a, b in [(430, 71), (75, 12), (2, 13), (431, 70), (76, 11), (3, 12)]
@@ -143,18 +143,18 @@ def test_the_labelled_rate_agrees_with_random_draws():
     lower = np.quantile(q_low * p1_low + (1 - q_low) * p0_low, 0.025)
     upper = np.quantile(q_high * p1_high + (1 - q_high) * p0_high, 0.975)
     assert bounds(metric) == pytest.approx((lower, upper), abs=5e-4)
-    assert metric.figure.estimate == pytest.approx(0.77)
-    assert (metric.basis, metric.labelled, metric.judge_figure) == ("labels", 100, run(Counts(430, 70)).figure)
+    assert metric.interval.estimate == pytest.approx(0.77)
+    assert (metric.basis, metric.labelled, metric.judge_interval) == ("labels", 100, run(Counts(430, 70)).interval)
 
 
 def test_with_every_case_sampled_the_labels_decide_alone():
-    sample = Sample(Counts(10, 5, 1), Counts(2, 2), Counts(1))
-    assert run(Counts(16, 4, 3), sample=sample).figure == run(Counts(13, 7, 3)).figure
+    sample = LabelSample(Counts(10, 5, 1), Counts(2, 2), Counts(1))
+    assert run(Counts(16, 4, 3), sample=sample).interval == run(Counts(13, 7, 3)).interval
 
 
 def test_what_labels_do_not_show_counts_against_the_labelled_rate():
     def lower(counts, *strata):
-        return run(counts, sample=Sample(*strata)).figure.lower
+        return run(counts, sample=LabelSample(*strata)).interval.lower
 
     assert lower(Counts(500), Counts(100), Counts(), Counts()) > 0.95
     assert lower(Counts(500), Counts(70, 0, 30), Counts(), Counts()) < 0.7
@@ -164,7 +164,7 @@ def test_what_labels_do_not_show_counts_against_the_labelled_rate():
 
 
 def test_an_untouched_sheet_is_no_sample():
-    assert run(Counts(20), sample=Sample(Counts(missing=10), Counts(), Counts())) == run(Counts(20))
+    assert run(Counts(20), sample=LabelSample(Counts(missing=10), Counts(), Counts())) == run(Counts(20))
 
 
 def test_copies_of_a_case_add_no_evidence():
@@ -172,18 +172,18 @@ def test_copies_of_a_case_add_no_evidence():
     groups = (Pairs(better=5),) * 8 + (Pairs(worse=5),) + (Pairs(same=5),) * 11 + (Pairs(missing=5),) * 2
     copied = pairs(Pairs(40, 5, 55, 10), EXACT, groups=groups)
     assert bounds(copied) == pytest.approx(bounds(once))
-    assert copied.figure.method == "clustered_bounded_difference@1"
+    assert copied.interval.method == "clustered_bounded_difference@1"
 
 
 def test_groups_with_one_eligible_case_each_are_independent():
-    assert run(Counts(20, excluded=20), groups=(Counts(1, excluded=1),) * 20).figure == run(Counts(20)).figure
+    assert run(Counts(20, excluded=20), groups=(Counts(1, excluded=1),) * 20).interval == run(Counts(20)).interval
 
 
 def test_one_large_group_is_one_piece_of_evidence():
     groups = (Counts(500),) + (Counts(1),) * 100
-    assert run(Counts(600), groups=groups).figure.lower < 0.3
-    assert run(Counts(600), groups=groups, sample=Sample(Counts(200), Counts(), Counts())).figure.lower < 0.3
-    assert run(Counts(520), groups=(Counts(20),) + (Counts(1),) * 500).figure.lower > 0.94
+    assert run(Counts(600), groups=groups).interval.lower < 0.3
+    assert run(Counts(600), groups=groups, sample=LabelSample(Counts(200), Counts(), Counts())).interval.lower < 0.3
+    assert run(Counts(520), groups=(Counts(20),) + (Counts(1),) * 500).interval.lower > 0.94
 
 
 @pytest.mark.parametrize("chances", [(0.8, 0.8), (0.3, 0.95), (0.99, 0.5)])
@@ -205,7 +205,7 @@ def test_estimates_round_to_even_and_bounds_outward():
     assert interval_text(Estimate(None, 0.57, 0.1 + 0.2, "")) == "[57.0%, 30.0%]"
     assert interval_text(Estimate(None, 0.79999, 0.80001, "")) == "[79.9%, 80.1%]"
     assert difference_text(Estimate(-0.0001, -0.0101, -0.0, "")) == "+0.0 points [-1.1, +0.0]"
-    assert difference_text(pairs(Pairs(8, 0, 12)).figure) == "+40.0 points [+1.8, +72.7]"
+    assert difference_text(pairs(Pairs(8, 0, 12)).interval) == "+40.0 points [+1.8, +72.7]"
     assert counts_text(run(Counts(12, 8, 1, 2))) == "12 / 20 observed · 1 missing · 2 excluded"
     assert pairs_text(pairs(Pairs(8, 0, 12, 1, 2))) == "20 paired · 1 missing · 2 excluded"
 
@@ -217,7 +217,7 @@ from oloproof_pipeline.gate.decide import decide_comparison, decide_run
 from oloproof_pipeline.gate.evidence import *
 from oloproof_pipeline.config.policy import Policy
 policy = Policy(rules=[dict(id="a", metric="m", min=0.7), dict(id="b", metric="m", kind="superiority")])
-decide_run([RunEvidence("m", Counts(15, 5), standing=JudgeStatus("VALIDATED", Confusion(12, 8)))], policy)
+decide_run([RunEvidence("m", Counts(15, 5), judge=JudgeStatus("VALIDATED", Confusion(12, 8)))], policy)
 decide_comparison([PairedEvidence("m", Pairs(3, 1, 16))], policy)
 print([name for name in ("numpy", "scipy") if name in sys.modules])
 """

@@ -178,9 +178,9 @@ def test_slices_are_reported_and_a_rule_can_name_one(project):
 
 
 def test_cases_that_share_a_group_get_a_wider_interval(project):
-    alone = project.evaluate().report.metrics[0].figure
+    alone = project.evaluate().report.metrics[0].interval
     project.edit("cases.jsonl", '"id"', '"group_id": "one shoot", "id"')
-    grouped = project.evaluate().report.metrics[0].figure
+    grouped = project.evaluate().report.metrics[0].interval
     assert (grouped.method, grouped.lower < alone.lower / 2) == ("clustered_bounded_rate@1", True)
 
 
