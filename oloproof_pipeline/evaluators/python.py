@@ -1,21 +1,25 @@
 """python: a function of the project's own gives the verdict."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from oloproof_pipeline.config.system import CallableName, Seconds
-from oloproof_pipeline.errors import NoAnswer
-from oloproof_pipeline.evaluators.base import CaseField, Evaluator, Subject, Verdict
+from oloproof_pipeline.errors import ConfigError, NoAnswer
+from oloproof_pipeline.evaluators.base import CaseField, Subject, Verdict
+from oloproof_pipeline.evaluators.scoring import ScoreEvaluator
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.metrics.scale import Scale
+from oloproof_pipeline.usercode.calls import FunctionHost
 from oloproof_pipeline.usercode.decorators import MEDIA, READABLE
 from oloproof_pipeline.usercode.host import Host
 from oloproof_pipeline.usercode.source import module_digests, path_independent
 from oloproof_pipeline.values import as_text, digest_of, shortened, to_json
 
 
-class Python(Evaluator):
+class Python(ScoreEvaluator):
     callable: CallableName
     deterministic: bool = False
     timeout_s: Seconds = 120
@@ -31,16 +35,16 @@ class Python(Evaluator):
 
     @property
     def cacheable(self) -> bool:
-        return bool(self._host.hello()["declared"].get("cacheable"))
+        return bool(self._host.loaded().declared.get("cacheable"))
 
     @property
     def loaded_identity(self) -> Any:
-        return [self._host.hello()["declared"], path_independent(self._host.hello()["loaded"])]
+        return [self._host.loaded().declared, path_independent(self._host.loaded().modules)]
 
     @cached_property
     def served_as(self) -> str | None:
         """A version is read from the source alone. Modules that only running it finds stand where a model would."""
-        loaded = {uri: digest for uri, digest in self._host.hello()["loaded"].items() if uri not in self._modules}
+        loaded = {uri: digest for uri, digest in self._host.loaded().modules.items() if uri not in self._modules}
         return f"modules {digest_of(path_independent(loaded))[:19]}" if loaded and self.needs_validation else None
 
     @property
@@ -52,25 +56,42 @@ class Python(Evaluator):
         return MEDIA in self._reads
 
     def preflight(self) -> None:
-        self._host.hello()
+        if self.own_scale is None and self.grading_options & self.model_fields_set:
+            raise ConfigError(f'{self.callable} gives no score; declare it with @evaluator(value_type="score").')
+
+    @property
+    def own_scale(self) -> Scale | None:
+        declared = self._host.loaded().declared
+        if declared.get("value_type") != "score":
+            return None
+        low, high = declared["score_range"] or (None, None)
+        return Scale(low=low, high=high, better=declared["better"])
 
     def evaluate(self, subject: Subject) -> Verdict:
         case: dict[str, Any] = {field: getattr(subject, field) for field in self.fields_read}
         if MEDIA in self._reads:
             case[MEDIA] = [self._payload(file.item) for file in subject.files]
         reply = self._host.call({"case": case}, self.timeout_s)
-        if "error" in reply:
-            own = reply["code"] in ("error", "timeout", "exited", "not_json")
-            raise NoAnswer(f"evaluator_{reply['code']}" if own else reply["code"], reply["error"])
-        match reply["result"]:
-            case bool(passed):
-                reason = f"{self.callable} returned {passed}"
-            case [bool(passed), str(words)]:
+        if reply.error is not None:
+            own = reply.code in ("error", "timeout", "exited", "not_json")
+            raise NoAnswer(f"evaluator_{reply.code}" if own else str(reply.code), reply.error)
+        verdict = self._verdict(reply.result)
+        return replace(verdict, served_model=self.served_as, dependencies=reply.dependencies)
+
+    def _verdict(self, result: Any) -> Verdict:
+        match result:
+            case [value, str(words)]:
                 reason = shortened(as_text(words), 4000)
-            case other:
-                wanted = "a bool, or a bool and a reason"
-                raise NoAnswer("evaluator_error", f"{self.callable} returned {shortened(to_json(other))}, not {wanted}")
-        return Verdict("pass" if passed else "fail", reason, served_model=self.served_as, dependencies=reply["loaded"])
+            case value:
+                reason = shortened(f"{self.callable} returned {value}")
+        gives_score = self.own_scale is not None
+        if gives_score and isinstance(value, int | float):
+            return Verdict("scored", reason, score=float(value))
+        if isinstance(value, bool):
+            return Verdict("pass" if value else "fail", reason)
+        kind = "a number" if gives_score else "a bool"
+        problem = f"{self.callable} returned {shortened(to_json(result))}, not {kind}, or {kind} and a reason"
+        raise NoAnswer("evaluator_error", problem)
 
     def close(self) -> None:
         self._host.close()
@@ -81,12 +102,12 @@ class Python(Evaluator):
 
     @property
     def _reads(self) -> list[str]:
-        return list(self._host.hello()["declared"].get("reads", READABLE))
+        return list(self._host.loaded().declared.get("reads", READABLE))
 
     @cached_property
     def _modules(self) -> dict[str, str]:
         return module_digests(self._root, self.callable.partition(":")[0])
 
     @cached_property
-    def _host(self) -> Host:
+    def _host(self) -> FunctionHost:
         return Host(self._root, self.callable)

@@ -3,7 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -93,6 +93,16 @@ class Runner(ABC):
             time.sleep(FIRST_WAIT_S * 2**attempt)
         self._failures_in_a_row = self._failures_in_a_row + 1 if execution.transient else 0
         return execution
+
+    @property
+    def batch_size(self) -> int:
+        """How many cases to give `execute_many` now. Above 1 only while the calls are very quick."""
+        return 1
+
+    def execute_many(self, cases: Sequence[Case], run_id: str) -> Iterator[Execution]:
+        """Each case's execution, in order. The calls are made one after another, so they count as one in flight."""
+        for case in cases:
+            yield self.execute(case, run_id)
 
     @abstractmethod
     def call(self, case: Case, run_id: str) -> Execution:

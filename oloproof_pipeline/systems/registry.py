@@ -7,8 +7,16 @@ from oloproof_pipeline.config.system import System
 from oloproof_pipeline.systems.base import Runner
 
 
-def runner_for(root: Path, block: System, measure: Callable[[str], tuple[str, int]]) -> Runner:
-    """`measure` gives a file's digest and size."""
+def runner_for(
+    root: Path,
+    block: System,
+    measure: Callable[[str], tuple[str, int]],
+    *,
+    concurrency: int = 8,
+    jobs_folder: Path | None = None,
+    fresh: bool = False,
+) -> Runner:
+    """`measure` gives a file's digest and size. `jobs_folder` is where submitted jobs are noted, to be resumed."""
     if block.http:
         from oloproof_pipeline.systems.service import ServiceRunner
 
@@ -18,5 +26,6 @@ def runner_for(root: Path, block: System, measure: Callable[[str], tuple[str, in
 
         return FilesRunner(root, block, measure)
     from oloproof_pipeline.systems.function import FunctionRunner
+    from oloproof_pipeline.usercode.host import Host
 
-    return FunctionRunner(root, block)
+    return FunctionRunner(root, block, Host(root, str(block.callable)))

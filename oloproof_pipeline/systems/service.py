@@ -44,7 +44,7 @@ class ServiceRunner(Runner):
             if not 200 <= status < 300:
                 problem = f"{self._address} answered {status}: {self._quoted(body)}"
                 return Execution(code="system_error", error=problem, transient=status in (408, 429) or status >= 500)
-            recorder = CaseRecorder(self.root, run_id, case.id)
+            recorder = CaseRecorder(self.root, run_id, case.id, case.replicate)
             output = self._read(body, recorder)
         except httpx.TimeoutException:
             return Execution(

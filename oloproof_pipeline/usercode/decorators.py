@@ -1,8 +1,9 @@
 """@system and @evaluator, and the argument that an evaluator is called with."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media.record import Media, MediaItem
@@ -57,14 +58,47 @@ def evaluator(
     reads: Sequence[str] = ("output", "expected"),
     cacheable: bool = False,
     version: str | None = None,
+    value_type: Literal["binary", "score"] = "binary",
+    score_range: tuple[float, float] | None = None,
+    better: Literal["higher", "lower"] = "higher",
 ) -> Callable[[F], F]:
-    """Mark a function of one EvaluatedCase that returns a bool, or a bool and a reason."""
+    """Mark a function of one EvaluatedCase.
+
+    It returns a bool, or a number if `value_type` is "score". Either may come in a pair with a reason.
+    """
     reads = (reads,) if isinstance(reads, str) else reads
     for name in reads:
         if name not in READABLE and not name.startswith(("input.", "expected.", "output.", "metadata.", "scenario.")):
             raise ConfigError(f"@evaluator cannot read {name!r}. {nearest(name, READABLE)}")
     fields = sorted({MEDIA if name.startswith("artifacts") else name.partition(".")[0] for name in reads})
-    return _declaring(criterion=criterion, reads=fields, cacheable=cacheable, version=version)
+    scoring = _scoring(value_type, score_range, better)
+    return _declaring(criterion=criterion, reads=fields, cacheable=cacheable, version=version, **scoring)
+
+
+def _scoring(value_type: str, score_range: Any, better: str) -> dict[str, Any]:
+    """Empty for a pass-or-fail evaluator, whose declared values are part of its cache key."""
+    if value_type not in ("binary", "score"):
+        raise ConfigError(f'@evaluator(value_type={value_type!r}) should be "binary" or "score".')
+    if better not in ("higher", "lower"):
+        raise ConfigError(f'@evaluator(better={better!r}) should be "higher" or "lower".')
+    if value_type == "binary":
+        if score_range is not None or better != "higher":
+            raise ConfigError('@evaluator takes score_range and better only with value_type="score".')
+        return {}
+    return {"value_type": "score", "score_range": _limits(score_range), "better": better}
+
+
+def _limits(score_range: Any) -> list[float] | None:
+    if score_range is None:
+        return None
+    problem = f"@evaluator(score_range={score_range!r}) should be two finite numbers, the lower first."
+    try:
+        low, high = map(float, score_range)
+    except (TypeError, ValueError):
+        raise ConfigError(problem) from None
+    if not -math.inf < low < high < math.inf:
+        raise ConfigError(problem)
+    return [low, high]
 
 
 @dataclass(frozen=True)

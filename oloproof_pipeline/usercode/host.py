@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_pipeline.errors import ConfigError, MediaChanged, RunStopped
+from oloproof_pipeline.usercode.calls import FunctionReply, FunctionRequest, LoadedFunction
 
-MAX_MESSAGE_BYTES = 16 * 2**20
 IMPORT_TIMEOUT_S = 900
 STUCK_AFTER_S = 2
 
@@ -115,11 +115,11 @@ class Host:
                 self._child = _Child(self._root, self._target)
             return self._child
 
-    def hello(self) -> Message:
-        """The decorator's values (`declared`), and the digests of the project modules that were `loaded`."""
-        return self._hello or self._greet(self.start())
+    def loaded(self) -> LoadedFunction:
+        hello = self._hello or self._greet(self.start())
+        return LoadedFunction(hello["declared"], hello["loaded"])
 
-    def call(self, request: Message, timeout_s: float) -> Message:
+    def call(self, request: FunctionRequest, timeout_s: float) -> FunctionReply:
         """The worker's reply. It has `error` and `code` if the function raised, hung or ended its process."""
         with suppress(_Exited), self._turn(alone=False):
             return self._ask(request, timeout_s)
@@ -128,7 +128,7 @@ class Host:
             with self._turn(alone=True):
                 return self._ask(request, timeout_s)
         except _Exited as ended:
-            return {"code": "exited", "error": f"the function's process {ended}"}
+            return FunctionReply(code="exited", error=f"the function's process {ended}")
 
     def close(self) -> None:
         with self._starting:
@@ -136,15 +136,15 @@ class Host:
             if self._child:
                 self._child.kill()
 
-    def _ask(self, request: Message, timeout_s: float) -> Message:
+    def _ask(self, request: FunctionRequest, timeout_s: float) -> FunctionReply:
         child = self.start()
         self._greet(child)
         try:
-            reply = child.ask(request, timeout_s)
+            reply = FunctionReply(**child.ask(dict(request), timeout_s)["reply"])
         except TimeoutError:
-            return {"code": "timeout", "error": f"no answer within {timeout_s:g} s (timeout_s)"}
-        if "changed" in reply:
-            raise MediaChanged(reply["changed"])
+            return FunctionReply.timed_out(timeout_s)
+        if reply.changed:
+            raise MediaChanged(reply.changed)
         return reply
 
     def _greet(self, child: _Child) -> Message:

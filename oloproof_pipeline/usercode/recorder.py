@@ -1,5 +1,6 @@
 """What a system calls while it runs: `current_case`, `media_file` and `read_media`."""
 
+import copy
 import os
 import secrets
 from collections.abc import Iterable, Mapping
@@ -23,16 +24,24 @@ Item = MediaItem | Mapping[str, Any]
 class CaseRecorder:
     """Collects what one call of the system received, produced and spent."""
 
-    def __init__(self, root: Path, run_id: str, case_id: str) -> None:
-        self._root, self._run_id = root, run_id
-        self.case_id = case_id
+    def __init__(
+        self, root: Path, run_id: str, case_id: str, replicate: int = 0, config: Mapping[str, Any] | None = None
+    ) -> None:
+        self._root, self._run_id, self._config = root, run_id, config
+        self.case_id, self.replicate = case_id, replicate
         self.items: list[MediaItem] = []
         self.spent: dict[str, float] = {}
 
     @cached_property
+    def config(self) -> dict[str, Any]:
+        """The `system.config` block, as a copy that this call may change."""
+        return copy.deepcopy(dict(self._config or {}))
+
+    @cached_property
     def output_dir(self) -> Path:
         """A new folder for this execution alone, so that no run overwrites another's files."""
-        folder = self._root / OUTPUT_FOLDER / self._run_id / f"{slug(self.case_id)}-{secrets.token_hex(3)}"
+        replicate = f"-r{self.replicate}" if self.replicate else ""
+        folder = self._root / OUTPUT_FOLDER / self._run_id / f"{slug(self.case_id)}{replicate}-{secrets.token_hex(3)}"
         folder.mkdir(parents=True)
         return folder
 

@@ -1,6 +1,7 @@
 """The source files that a `module:function` rests on, found without running any of them."""
 
 import ast
+import functools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,6 +9,9 @@ from pathlib import Path
 
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.values import digest_of_bytes
+
+# The scheme of a module that a library writes to a temporary folder. It is in the cache key, but has no file to check.
+GENERATED = "generated:///"
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_THE_USERS = tuple(
@@ -24,6 +28,41 @@ def is_own(file: str) -> bool:
 def path_independent(digests: Mapping[str, str]) -> list[tuple[str, str]]:
     """For a key. A file outside the project counts by its name, so that a move or a new environment costs nothing."""
     return sorted((uris.file_name(uri) if "://" in uri else uri, digest) for uri, digest in digests.items())
+
+
+def watched_files(root: Path, digests: Mapping[str, str]) -> dict[str, str]:
+    """Stored dependencies or code files, as they are to be checked from `root`.
+
+    Earlier releases stored a module outside the project by its absolute path. In a copied or moved repository that
+    path is another repository's file, so the module at the same place beside `root` is checked instead.
+    """
+    return {_beside(root, uri): digest for uri, digest in digests.items() if not uri.startswith(GENERATED)}
+
+
+def _beside(root: Path, uri: str) -> str:
+    if not (uri.startswith("file://") and uri.endswith(".py")):
+        return uri
+    return _nearest_counterpart(root, uri)
+
+
+@functools.lru_cache(maxsize=1024)
+def _nearest_counterpart(root: Path, uri: str) -> str:
+    parts = Path(uris.local_path(root, uri)).parts
+    for folder in root.parents:
+        for start in range(1, len(parts)):
+            candidate = folder.joinpath(*parts[start:])
+            if candidate.is_file():
+                return relative_uri(root, str(candidate))
+    return uri
+
+
+def relative_uri(root: Path, path: str) -> str:
+    """A path from the project, even if it leads outside, so that a copy of the repository checks its own files."""
+    uri = uris.portable(root, path)
+    absolute = Path(uris.local_path(root, uri))
+    if "://" in uri and absolute.parts[:2] == root.parts[:2]:
+        return Path(os.path.relpath(absolute, root)).as_posix()
+    return uri
 
 
 def module_digests(root: Path, module: str, also: Iterable[str] = ()) -> dict[str, str]:

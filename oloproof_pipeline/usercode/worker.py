@@ -7,13 +7,10 @@ import asyncio
 import contextvars
 import functools
 import importlib
-import inspect
 import json
 import os
 import sys
 import threading
-import time
-import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.machinery import SourceFileLoader
@@ -21,13 +18,17 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from oloproof_pipeline.errors import MediaChanged, NoAnswer, OloproofError, TransientError
 from oloproof_pipeline.media import uris
-from oloproof_pipeline.usercode.decorators import DECLARED, EvaluatedCase
-from oloproof_pipeline.usercode.host import MAX_MESSAGE_BYTES
-from oloproof_pipeline.usercode.recorder import CURRENT, CaseRecorder
+from oloproof_pipeline.usercode.calls import (
+    call_function,
+    check_callable,
+    declared_values,
+    describe_error,
+    reply_json,
+    without_exit,
+)
 from oloproof_pipeline.usercode.source import is_own
-from oloproof_pipeline.values import MAX_DEPTH, digest_of_bytes, shortened, too_deep
+from oloproof_pipeline.values import digest_of_bytes
 
 ROOT = Path.cwd()
 LOADED: dict[str, str] = {}
@@ -51,37 +52,8 @@ def load(target: str) -> Callable[[Any], Any]:
     sys.path.insert(0, str(ROOT))
     module, _, name = target.partition(":")
     function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
-    if not callable(function):
-        raise TypeError(f"{name} is not a function")
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise TypeError(f"{name} should take one argument") from None
+    check_callable(function, name)
     return function  # type: ignore[no-any-return]
-
-
-def described(error: BaseException) -> str:
-    """The error and the project's innermost line, in place of a traceback."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own(frame.filename)]
-    place = f" ({uris.portable(ROOT, frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
-    kind = "" if isinstance(error, OloproofError) else f"{type(error).__name__}: "
-    return f"{kind}{shortened(str(error), 2000)}{place}"
-
-
-def _plain(value: Any) -> Any:
-    """Pydantic models and NumPy numbers are JSON in all but type."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if getattr(value, "shape", None) == ():
-        return value.item()
-    raise TypeError(f"it holds a {type(value).__name__}")
-
-
-def _declared(value: Any) -> Any:
-    """A decorator's value as JSON. A default repr holds an address, which would change the key on every run."""
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    return type(value).__qualname__ if " at 0x" in repr(value) else repr(value)
 
 
 class Worker:
@@ -102,11 +74,11 @@ class Worker:
         try:
             self._function = load(target)
         except BaseException as error:
-            self._send(json.dumps({"error": described(error)}))
+            self._send(json.dumps({"error": describe_error(error, ROOT)}))
             return
         self._at_start = set(LOADED)
-        hello = {"declared": getattr(self._function, DECLARED, {}), "loaded": LOADED}
-        self._send(json.dumps(hello, default=_declared, skipkeys=True))
+        hello = {"declared": declared_values(self._function), "loaded": LOADED}
+        self._send(json.dumps(hello))
         self._loop.run_forever()
 
     def _listen(self) -> None:
@@ -124,35 +96,13 @@ class Worker:
             os.killpg(0, 9)
         os._exit(0)
 
-    def _answer(self, request: Message) -> None:
-        reply: Message = {"id": request["id"]}
-        recorder = CaseRecorder(ROOT, request.get("run_id", ""), request.get("case_id", ""))
-        started = time.perf_counter()
-        try:
-            if "input" in request:
-                CURRENT.set(recorder)
-            result = self._function(request["input"] if "input" in request else EvaluatedCase(request["case"]))
-            reply["result"] = self._await(request["id"], result) if inspect.isawaitable(result) else result
-        except MediaChanged as error:
-            reply["changed"] = error.uri
-        except BaseException as error:
-            reply |= {"error": described(error), "transient": isinstance(error, TransientError)}
-            reply["code"] = error.code if isinstance(error, NoAnswer) else "error"
-        reply["latency_s"] = time.perf_counter() - started
-        reply["media"] = [item.model_dump(exclude_none=True) for item in recorder.items]
-        reply["usage"] = recorder.spent
-        reply["loaded"] = {uri: digest for uri, digest in LOADED.copy().items() if uri not in self._at_start}
-        self._send(_encoded(reply))
+    def _answer(self, request: Any) -> None:
+        reply = call_function(self._function, request, ROOT, functools.partial(self._await, request["id"]))
+        reply.dependencies = {uri: digest for uri, digest in LOADED.copy().items() if uri not in self._at_start}
+        self._send(f'{{"id": {request["id"]}, "reply": {reply_json(reply)}}}')
 
     def _await(self, call: int, awaitable: Awaitable[Any]) -> Any:
-        async def guarded() -> Any:
-            try:
-                return await awaitable
-            except (SystemExit, KeyboardInterrupt) as error:
-                # These two would end the loop, and every other call with it.
-                raise RuntimeError(f"the function raised {error!r}") from error
-
-        self._awaited[call] = asyncio.run_coroutine_threadsafe(guarded(), self._loop)
+        self._awaited[call] = asyncio.run_coroutine_threadsafe(without_exit(awaitable), self._loop)
         try:
             return self._awaited[call].result()
         finally:
@@ -162,19 +112,6 @@ class Worker:
         with self._sending:
             self._replies.write(message.encode() + b"\n")
             self._replies.flush()
-
-
-def _encoded(reply: Message) -> str:
-    try:
-        if too_deep(reply.get("result")):
-            raise ValueError(f"it is nested past the limit of {MAX_DEPTH} levels")
-        text = json.dumps(reply, allow_nan=False, default=_plain)
-        if len(text) >= MAX_MESSAGE_BYTES:
-            raise ValueError("it is above the limit of 16 MiB; record large results as files")
-    except Exception as error:
-        problem = f"the result cannot be stored as JSON: {error}"
-        return json.dumps(reply | {"result": None, "media": [], "code": "not_json", "error": problem})
-    return text
 
 
 if __name__ == "__main__":
