@@ -23,6 +23,7 @@ class AudioCheck(BoundsCheck):
     max_silence_s: NonNegativeFloat | None = None
     silence_dbfs: float = Field(default=-50, ge=-120, lt=0)
 
+    implementation: ClassVar[int] = 2
     kinds: ClassVar[tuple[Kind, ...]] = ("audio", "video")
 
     def sees(self, item: MediaItem) -> bool:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import TimedReferenceCheck
+from oloproof_pipeline.evaluators.matching import TimedReferenceCheck, check_duration
 from oloproof_pipeline.evaluators.measuring import Reading
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind, MediaItem
@@ -20,6 +20,7 @@ class AudioMatchesReference(TimedReferenceCheck):
     kind: Literal["any", "audio", "video"] = "any"
     max_distance: float = Field(default=0.22, ge=0, le=1)
 
+    implementation: ClassVar[int] = 2
     kinds: ClassVar[tuple[Kind, ...]] = ("audio", "video")
 
     def sees(self, item: MediaItem) -> bool:
@@ -39,7 +40,8 @@ class AudioMatchesReference(TimedReferenceCheck):
             return
         if found.silent != wanted.silent:
             reading.faults.append("it is silent" if found.silent else "the reference is silent")
-        self.hold(reading, *sound_difference(found, wanted), found.duration_s - wanted.duration_s)
+        check_duration(reading, found.duration_s - wanted.duration_s, self.max_duration_difference_s)
+        self.check_distance(reading, *sound_difference(found, wanted))
 
 
 def _reference_sound(reference: MediaFile) -> "SoundPrint":

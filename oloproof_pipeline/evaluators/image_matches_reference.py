@@ -1,64 +1,75 @@
 """image_matches_reference: the picture is the reference, but for size, format and compression."""
 
 from bisect import bisect
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import ReferenceCheck
+from oloproof_pipeline.evaluators.matching import ReferenceCheck, check_duration
 from oloproof_pipeline.evaluators.measuring import Reading
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
 
 if TYPE_CHECKING:
-    from oloproof_pipeline.media.image_hash import Sketch
+    from oloproof_pipeline.media.image_hash import FrameHash
 
-Sketches = tuple["Sketch", ...]
+FrameHashes = tuple["FrameHash", ...]
 
 # CIE76; about 2.3 is just noticeable.
 _SAME_FLAT_COLOUR = 3.0
+# GIF counts hundredths of a second.
+_ROUNDING_MS = 10
+# How early or late a change of frame may come.
+_SLIP_MS = 100
 
 
 class ImageMatchesReference(ReferenceCheck):
     type: Literal["image_matches_reference"] = "image_matches_reference"
     max_distance: int = Field(default=8, ge=0, le=64)
     max_colour_distance: float | None = Field(default=None, ge=0)
+    max_duration_difference_s: float = Field(default=0.25, ge=0)
 
+    implementation: ClassVar[int] = 2
     kinds: ClassVar[tuple[Kind, ...]] = ("image",)
 
     def evaluate(self, subject: Subject) -> Verdict:
         fingerprint = _quick if self.max_colour_distance is None else _exact
 
-        def compare(file: MediaFile, wanted: Sketches, reading: Reading) -> None:
+        def compare(file: MediaFile, wanted: FrameHashes, reading: Reading) -> None:
             found = fingerprint(file)
-            if (found[0].rough or wanted[0].rough) and not self._settled(found, wanted):
+            if (found[0].approximate or wanted[0].approximate) and not self._verdict_is_certain(found, wanted):
                 assert subject.reference is not None
                 found, wanted = _exact(file), self.of_reference(subject.reference, _exact)
             self._compare(found, wanted, reading)
 
         return self.against_reference(subject, fingerprint, compare)
 
-    def _settled(self, found: Sketches, wanted: Sketches) -> bool:
+    def _verdict_is_certain(self, found: FrameHashes, wanted: FrameHashes) -> bool:
         """Whether the verdict is the same however the unsure bits fall."""
         one, other = found[0], wanted[0]
         unsure = one.unsure | other.unsure
         if len(found) + len(wanted) > 2 or one.flat or other.flat or unsure.bit_count() > 32:
             return False
         least = ((one.phash ^ other.phash) & ~unsure).bit_count()
-        return least > self.max_distance or least + unsure.bit_count() <= self.max_distance
+        surely_fails = least > self.max_distance and not (one.has_profile or other.has_profile)
+        return surely_fails or least + unsure.bit_count() <= self.max_distance
 
-    def _compare(self, found: Sketches, wanted: Sketches, reading: Reading) -> None:
+    def _compare(self, found: FrameHashes, wanted: FrameHashes, reading: Reading) -> None:
+        if _both_timed(found, wanted):
+            longer_by_s = (sum(_durations(found)) - sum(_durations(wanted))) / 1000
+            rounding_s = max(len(found), len(wanted)) * _ROUNDING_MS / 1000
+            check_duration(reading, longer_by_s, self.max_duration_difference_s + rounding_s)
         pairs = _shown_together(found, wanted)
         distances = [_distance(found[index], other) for index, other in pairs]
         distance = max(distances)
         index, other = pairs[distances.index(distance)]
         one = found[index]
-        rough = one.rough or other.rough
-        reading.measurements |= {"distance": distance, "distance_is_approximate": int(rough)}
+        approximate = one.approximate or other.approximate
+        reading.measurements |= {"distance": distance, "distance_is_approximate": int(approximate)}
         frame = f"frame {index + 1} of {len(found)}: " if len(found) > 1 else ""
-        apart = f"{frame}{'about ' if rough else ''}{distance} of 64 bits from the reference"
+        apart = f"{frame}{'about ' if approximate else ''}{distance} of 64 bits from the reference"
         if distance and (one.flat or other.flat):
             reading.faults.append(frame + _flatness(one, other))
         elif distance > self.max_distance:
@@ -72,41 +83,56 @@ class ImageMatchesReference(ReferenceCheck):
             reading.bound("colour_distance", worst, "colour distance", "", high=self.max_colour_distance)
 
 
-def _quick(file: MediaFile) -> Sketches:
-    from oloproof_pipeline.media.picture import sketches
+def _quick(file: MediaFile) -> FrameHashes:
+    from oloproof_pipeline.media.picture import frame_hashes
 
-    return sketches(file, exact=False)
-
-
-def _exact(file: MediaFile) -> Sketches:
-    from oloproof_pipeline.media.picture import sketches
-
-    return sketches(file, exact=True)
+    return frame_hashes(file, exact=False)
 
 
-def _distance(one: "Sketch", other: "Sketch") -> int:
+def _exact(file: MediaFile) -> FrameHashes:
+    from oloproof_pipeline.media.picture import frame_hashes
+
+    return frame_hashes(file, exact=True)
+
+
+def _distance(one: "FrameHash", other: "FrameHash") -> int:
     """The hash of a flat picture means nothing: it is 0 bits from the same flat colour and 64 from all else."""
-    if not (one.flat or other.flat):
-        return (one.phash ^ other.phash).bit_count()
-    from oloproof_pipeline.media.image_hash import colour_distance
+    from oloproof_pipeline.media.image_hash import bits_apart, colour_distance
 
+    if not (one.flat or other.flat):
+        return bits_apart(one, other)
     return 0 if one.flat and other.flat and colour_distance(one, other) <= _SAME_FLAT_COLOUR else 64
 
 
-def _flatness(one: "Sketch", other: "Sketch") -> str:
+def _flatness(one: "FrameHash", other: "FrameHash") -> str:
     if not one.flat:
         return f"the reference is flat ({other.colour}) and the picture is not"
     return f"the picture is flat ({one.colour}) and the reference is {other.colour if other.flat else 'not'}"
 
 
-def _shown_together(found: Sketches, wanted: Sketches) -> list[tuple[int, "Sketch"]]:
-    """Each frame of either, with the frame that the other shows at the same share of its length."""
+def _durations(frames: FrameHashes) -> list[float]:
+    return [frame.milliseconds or 1 for frame in frames]
+
+
+def _both_timed(found: FrameHashes, wanted: FrameHashes) -> bool:
+    return all(len(frames) > 1 and frames[0].milliseconds for frames in (found, wanted))
+
+
+def _shown_together(found: FrameHashes, wanted: FrameHashes) -> list[tuple[int, "FrameHash"]]:
+    """Each frame of either, with the frames that the other shows at the same share of its length."""
+    ours, theirs = _durations(found), _durations(wanted)
     if len(found) == len(wanted):
-        return list(enumerate(wanted))
-    ends = [list(accumulate(frame.milliseconds for frame in frames)) for frames in (found, wanted)]
-    middles = sorted(
-        (end - frame.milliseconds / 2) / times[-1]
-        for frames, times in zip((found, wanted), ends, strict=True)
-        for frame, end in zip(frames, times, strict=True)
-    )
-    return [(bisect(ends[0], at * ends[0][-1]), wanted[bisect(ends[1], at * ends[1][-1])]) for at in middles]
+        same_timing = all(abs(one - other) <= _ROUNDING_MS for one, other in zip(ours, theirs, strict=True))
+        if same_timing or not _both_timed(found, wanted):
+            return list(enumerate(wanted))
+    our_edges, their_edges = _edges(ours), _edges(theirs)
+    slip = _SLIP_MS / sum(theirs)
+    overlaps = [(start, end) for start, end in pairwise(sorted({*our_edges, *their_edges})) if end - start > slip]
+    middles = sorted((start + end) / 2 for start, end in [*pairwise(our_edges), *pairwise(their_edges), *overlaps])
+    return [(bisect(our_edges, at) - 1, wanted[bisect(their_edges, at) - 1]) for at in middles]
+
+
+def _edges(durations: list[float]) -> list[float]:
+    """Where each frame starts and the last ends, as shares of the whole."""
+    ends = list(accumulate(durations))
+    return [0, *(end / ends[-1] for end in ends)]

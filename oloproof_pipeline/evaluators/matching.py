@@ -55,18 +55,29 @@ class ReferenceCheck(Measuring):
     def against_reference(
         self, subject: Subject, fingerprint: Callable[[MediaFile], T], compare: Callable[[MediaFile, T, Reading], None]
     ) -> Verdict:
+        """One verdict from `compare`, which is given each file and the reference's fingerprint."""
+
+        def compare_all(wanted: T) -> Verdict:
+            return self.over_files(subject, lambda file, reading: compare(file, wanted, reading))
+
+        return self.with_reference(subject, fingerprint, compare_all)
+
+    def with_reference(
+        self, subject: Subject, fingerprint: Callable[[MediaFile], T], evaluate: Callable[[T], Verdict]
+    ) -> Verdict:
+        """`evaluate` of the reference's fingerprint, unless the case has no usable reference."""
         if subject.reference is None:
             return Verdict("excluded", f"expected has no {self.reference_field}")
         try:
             wanted = self.of_reference(subject.reference, fingerprint)
         except NoAnswer as error:
             return Verdict("missing", str(error), error.code)
-        return self.over_files(subject, lambda file, reading: compare(file, wanted, reading))
+        return evaluate(wanted)
 
     def of_reference(self, reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
-        """`fingerprint(reference)`, with any trouble reported as the reference's and without its name."""
+        """`fingerprint(reference)`, with any error reported as the reference's and without its name."""
         try:
-            return _once(reference, fingerprint) if self.reference_file else fingerprint(reference)
+            return _cached_fingerprint(reference, fingerprint) if self.reference_file else fingerprint(reference)
         except DamagedMedia as damage:
             raise NoAnswer("reference_unavailable", f"the reference is damaged: {damage}") from damage
         except NoAnswer as error:
@@ -74,7 +85,7 @@ class ReferenceCheck(Measuring):
             raise NoAnswer("reference_unavailable", f"the reference cannot be used: {cause}") from error
 
 
-def _once(reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
+def _cached_fingerprint(reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
     key = (reference.item.digest, fingerprint)
     with _fingerprinting:
         if key not in _fingerprints:
@@ -91,14 +102,19 @@ class TimedReferenceCheck(ReferenceCheck):
     max_distance: float = Field(ge=0, le=1)
     max_duration_difference_s: float = Field(default=0.25, ge=0)
 
-    def hold(self, reading: Reading, distance: float, at_s: float, longer_by_s: float) -> None:
-        distance, gap = round(distance, 3), round(abs(longer_by_s), 3)
-        reading.measurements |= {"distance": distance, "worst_at_s": round(at_s, 3), "duration_difference_s": gap}
-        if gap > self.max_duration_difference_s:
-            way, limit = "longer" if longer_by_s > 0 else "shorter", figure(self.max_duration_difference_s)
-            reading.faults.append(f"{figure(gap)} s {way} than the reference, above {limit} s")
+    def check_distance(self, reading: Reading, distance: float, at_s: float) -> None:
+        distance = round(distance, 3)
+        reading.measurements |= {"distance": distance, "worst_at_s": round(at_s, 3)}
         apart = f"distance {figure(distance)} from the reference at {figure(at_s, 2)} s"
         if distance > self.max_distance:
             reading.faults.append(f"{apart} is above {figure(self.max_distance)}")
         else:
             reading.notes.append(apart)
+
+
+def check_duration(reading: Reading, longer_by_s: float, limit_s: float) -> None:
+    gap = round(abs(longer_by_s), 3)
+    reading.measurements["duration_difference_s"] = gap
+    if gap > limit_s:
+        way = "longer" if longer_by_s > 0 else "shorter"
+        reading.faults.append(f"{figure(gap)} s {way} than the reference, above {figure(limit_s)} s")

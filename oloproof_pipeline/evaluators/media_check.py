@@ -1,6 +1,6 @@
 """media_check: format, size, duration and bytes, all read from the file itself."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
@@ -22,6 +22,8 @@ class MediaCheck(BoundsCheck):
     max_duration_s: NonNegativeFloat | None = None
     min_bytes: NonNegativeInt | None = None
     max_bytes: NonNegativeInt | None = None
+
+    implementation: ClassVar[int] = 2
 
     @field_validator("formats")
     @classmethod

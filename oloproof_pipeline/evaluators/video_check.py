@@ -19,6 +19,7 @@ class VideoCheck(BoundsCheck):
     min_scene_cuts: NonNegativeInt | None = None
     max_scene_cuts: NonNegativeInt | None = None
 
+    implementation: ClassVar[int] = 2
     kinds: ClassVar[tuple[Kind, ...]] = ("video",)
 
     def measure(self, file: MediaFile, reading: Reading) -> None:

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import TimedReferenceCheck
-from oloproof_pipeline.evaluators.measuring import Reading
+from oloproof_pipeline.evaluators.matching import TimedReferenceCheck, check_duration
+from oloproof_pipeline.evaluators.measuring import Reading, figure
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
 
@@ -19,6 +19,7 @@ class VideoMatchesReference(TimedReferenceCheck):
     type: Literal["video_matches_reference"] = "video_matches_reference"
     max_distance: float = Field(default=0.15, ge=0, le=1)
 
+    implementation: ClassVar[int] = 2
     kinds: ClassVar[tuple[Kind, ...]] = ("video",)
 
     def evaluate(self, subject: Subject) -> Verdict:
@@ -28,10 +29,22 @@ class VideoMatchesReference(TimedReferenceCheck):
         from oloproof_pipeline.media.fingerprints import video_difference
         from oloproof_pipeline.media.recording import inspect_recording
 
-        if (found := inspect_recording(file).video) is None:
+        found = inspect_recording(file).video
+        if found is None:
             reading.faults.append("it has no picture")
-        else:
-            self.hold(reading, *video_difference(found, wanted), float(found.times[-1] - wanted.times[-1]))
+            return
+        check_duration(reading, float(found.times[-1] - wanted.times[-1]), self.max_duration_difference_s)
+        _require_colours(found, f"{file.item.label}: ")
+        difference = video_difference(found, wanted)
+        ours, theirs = found.coding.dynamic_range, wanted.coding.dynamic_range
+        # Converters tone-map in many ways, so a right conversion may be far from the one made here.
+        if ours != theirs and round(difference.distance, 3) > self.max_distance:
+            raise NoAnswer(
+                "dynamic_range_differs",
+                f"{file.item.label}: it is {ours} and the reference is {theirs}. Their distance of "
+                f"{figure(difference.distance, 3)} may come from tone mapping alone; give a reference in {ours}",
+            )
+        self.check_distance(reading, *difference)
 
 
 def _reference_video(reference: MediaFile) -> "VideoFacts":
@@ -39,4 +52,12 @@ def _reference_video(reference: MediaFile) -> "VideoFacts":
 
     if (video := inspect_recording(reference).video) is None:
         raise NoAnswer("reference_unavailable", "it has no picture")
+    _require_colours(video)
     return video
+
+
+def _require_colours(video: "VideoFacts", prefix: str = "") -> None:
+    from oloproof_pipeline.media.video_colour import unsupported_matrix
+
+    if not video.coding.supported:
+        raise NoAnswer("unsupported_media", prefix + unsupported_matrix(video.coding.matrix))

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.mixing import Samples
 from oloproof_pipeline.media.recording import VideoFacts
-from oloproof_pipeline.media.sound import Samples, blocks, inspect_sound
+from oloproof_pipeline.media.sound import blocks, inspect_sound
 
 _LONGEST_STEP_S = 0.2
 _SLIP_S = 0.05

@@ -11,6 +11,7 @@ from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.media import containers, limits
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.timeline import Timeline, timeline_of
+from oloproof_pipeline.media.video_colour import RgbConverter, coding_of, unsupported_matrix
 
 # By the signs of a, b, c and d in the display matrix.
 _TURNS = {
@@ -68,6 +69,8 @@ def frames_at(file: MediaFile, when: int | Sequence[float]) -> list[Frame]:
     for start, frame, display in decoded(file, timeline):
         if on_screen is None:
             limits.hold(label, len(waiting) * display.width * display.height, limits.MAX_HELD_PIXELS, "pixels to show")
+            if not coding_of(frame).supported:
+                raise NoAnswer("unsupported_media", f"{label}: {unsupported_matrix(frame.colorspace)}")
             on_screen = frame
         while waiting and waiting[-1] < start - _ROUNDING_S:
             images[waiting.pop()] = _shown(on_screen, display)
@@ -115,4 +118,4 @@ def _display(file: MediaFile, stream: av.VideoStream, frame: av.VideoFrame) -> D
 
 
 def _shown(frame: av.VideoFrame, display: Display) -> Image.Image:
-    return display.upright(Image.fromarray(frame.reformat(*display.scaled, "rgb24", threads=1).to_ndarray()))
+    return display.upright(RgbConverter().image(frame, display.scaled))

@@ -17,15 +17,21 @@ _TO_XYZ = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177,
 
 
 @dataclass(frozen=True, slots=True)
-class Sketch:
-    """A `rough` sketch comes from a reduced decode: it has no colours, and its `unsure` bits could be wrong."""
+class FrameHash:
+    """`phash` is of the stored levels. `srgb_phash` differs from it only where the file `has_profile`.
+
+    An `approximate` hash comes from a reduced decode. It has no colours, its `unsure` bits could be wrong, and no
+    profile has been applied.
+    """
 
     phash: int
+    srgb_phash: int
     colours: bytes
     flat: bool
-    milliseconds: float = 100
-    rough: bool = False
+    milliseconds: float | None = None
+    approximate: bool = False
     unsure: int = 0
+    has_profile: bool = False
 
     @property
     def colour(self) -> str:
@@ -33,8 +39,8 @@ class Sketch:
         return "#" + bytes(round(sum(self.colours[channel::3]) / 16) for channel in range(3)).hex()
 
 
-def sketch_of(seen: Image.Image, milliseconds: float = 100) -> Sketch:
-    """The sketch of an RGB or L image. Its hash is `imagehash.phash`."""
+def hash_of(seen: Image.Image) -> FrameHash:
+    """`imagehash.phash` and the colours of an RGB or L image."""
     grey = seen.convert("L").resize((SIDE, SIDE), Image.Resampling.LANCZOS)
     offsets = _from_median(grey)
     if np.abs(offsets).min() < 1e-6:
@@ -45,15 +51,18 @@ def sketch_of(seen: Image.Image, milliseconds: float = 100) -> Sketch:
     else:
         phash = _packed(offsets > 0)
     flat = _span(grey) <= FLAT_LEVELS + 2 and all(_span(band) <= FLAT_LEVELS for band in seen.split())
-    return Sketch(phash, _cell_colours(seen), flat, milliseconds)
+    return FrameHash(phash, phash, _cell_colours(seen), flat)
 
 
-def rough_sketch(reduced: Image.Image, box: tuple[float, float, float, float], turn: Image.Transpose | None) -> Sketch:
-    """The sketch of a JPEG that was decoded small. `box` leaves out the padding of its last blocks."""
+def approximate_hash(
+    reduced: Image.Image, box: tuple[float, float, float, float], turn: Image.Transpose | None
+) -> FrameHash:
+    """The hash of a JPEG that was decoded small. `box` leaves out the padding of its last blocks."""
     grey = reduced.convert("L").resize((SIDE, SIDE), Image.Resampling.LANCZOS, box)
     offsets = _from_median(grey if turn is None else grey.transpose(turn))
     unsure = _packed(np.abs(offsets) < _margin(reduced)) if _span(grey) > 4 * FLAT_LEVELS else 2**64 - 1
-    return Sketch(_packed(offsets > 0), b"", flat=False, rough=True, unsure=unsure)
+    phash = _packed(offsets > 0)
+    return FrameHash(phash, phash, b"", flat=False, approximate=True, unsure=unsure)
 
 
 def _margin(reduced: Image.Image) -> float:
@@ -68,7 +77,12 @@ def _margin(reduced: Image.Image) -> float:
     return 4 + 1000 * int(np.count_nonzero(exposed)) / len(exposed)
 
 
-def colour_distance(one: Sketch, other: Sketch) -> float:
+def bits_apart(one: FrameHash, other: FrameHash) -> int:
+    """The hash is blind to colour, so a copy that applied a profile and one that lost it both match."""
+    return min((one.phash ^ other.phash).bit_count(), (one.srgb_phash ^ other.srgb_phash).bit_count())
+
+
+def colour_distance(one: FrameHash, other: FrameHash) -> float:
     """The largest CIE76 difference between like pixels, with both pictures reduced to 4 x 4."""
     return float(np.linalg.norm(_lab(one.colours) - _lab(other.colours), axis=1).max())
 

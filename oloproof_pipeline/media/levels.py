@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oloproof_pipeline.media.files import MediaFile
-from oloproof_pipeline.media.sound import Samples, SoundFacts, blocks, inspect_sound
+from oloproof_pipeline.media.mixing import Samples
+from oloproof_pipeline.media.sound import SoundFacts, blocks, inspect_sound
 
 FLOOR_DB = -120.0
 # 8-bit PCM reaches 127/128, and mu-law 0.9803.

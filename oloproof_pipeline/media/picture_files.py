@@ -5,10 +5,11 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import IO
 
 import simplejpeg  # type: ignore[import-untyped]
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, PngImagePlugin
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer, OloproofError
 from oloproof_pipeline.media import formats, limits
@@ -26,30 +27,43 @@ _READERS = {
     "heic": ("pillow_heif.as_plugin", "HeifImageFile"),
 }
 _LOST_DATA = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
+_TOO_MUCH_TEXT = re.compile("Decompressed data too large|Too much memory used in text chunks")
 
 
-class _Strictness:
-    """Holds Pillow's process-wide LOAD_TRUNCATED_IMAGES off while any thread decodes. Users' code often sets it."""
+class _PillowSettings:
+    """Sets Pillow's process-wide switches while any thread decodes, and then gives users' code its own back.
+
+    That code often sets LOAD_TRUNCATED_IMAGES. Image generators store whole workflows in a PNG's text.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._readers = 0
-        self._was_set = False
+        self._replaced: dict[tuple[ModuleType, str], object] = {}
 
     def __enter__(self) -> None:
+        wanted = {
+            (ImageFile, "LOAD_TRUNCATED_IMAGES"): False,
+            (PngImagePlugin, "MAX_TEXT_CHUNK"): limits.MAX_PNG_METADATA_BYTES,
+            (PngImagePlugin, "MAX_TEXT_MEMORY"): limits.MAX_PNG_METADATA_BYTES,
+        }
         with self._lock:
             self._readers += 1
-            self._was_set |= ImageFile.LOAD_TRUNCATED_IMAGES
-            ImageFile.LOAD_TRUNCATED_IMAGES = False
+            for (module, name), value in wanted.items():
+                if getattr(module, name) != value:
+                    self._replaced[module, name] = getattr(module, name)
+                    setattr(module, name, value)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._readers -= 1
-            if self._was_set and not self._readers:
-                ImageFile.LOAD_TRUNCATED_IMAGES, self._was_set = True, False
+            if not self._readers:
+                for (module, name), value in self._replaced.items():
+                    setattr(module, name, value)
+                self._replaced.clear()
 
 
-_strictly = _Strictness()
+_pillow_settings = _PillowSettings()
 
 
 @contextmanager
@@ -62,7 +76,7 @@ def opened(file: MediaFile) -> Iterator[tuple[str, ImageFile.ImageFile]]:
         raise DamagedMedia(f"it holds {name}, not a picture")
     module, class_name = _READERS[name]
     reader = getattr(importlib.import_module(module), class_name)
-    with file.open() as source, _strictly:
+    with file.open() as source, _pillow_settings:
         try:
             if name == "png":
                 # Decoding alone checks neither the chunks' checksums nor that the file ends.
@@ -79,6 +93,9 @@ def opened(file: MediaFile) -> Iterator[tuple[str, ImageFile.ImageFile]]:
             raise NoAnswer("media_too_large", f"{label}: too many pixels to decode") from error
         # Readers report bad bytes with errors of nearly every class.
         except Exception as error:
+            if _TOO_MUCH_TEXT.search(str(error)):
+                limit = f"the limit of {limits.MAX_PNG_METADATA_BYTES:,} bytes"
+                raise NoAnswer("media_too_large", f"{label}: its text or colour profile is above {limit}") from error
             raise DamagedMedia(f"the {name} data is cut short or corrupt") from error
 
 

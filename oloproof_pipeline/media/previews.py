@@ -5,15 +5,15 @@ from fractions import Fraction
 from itertools import takewhile
 
 import av
-from PIL import Image
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.media import containers, formats
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.frames import decoded, frames_at
-from oloproof_pipeline.media.picture import as_seen
+from oloproof_pipeline.media.picture import as_seen, with_transparency
 from oloproof_pipeline.media.sound import as_wav, blocks, inspect_sound
 from oloproof_pipeline.media.timeline import timeline_of
+from oloproof_pipeline.media.video_colour import RgbConverter
 
 VIDEO_SIDE, VIDEO_SECONDS = 720, 120
 _OPUS_RATE = 48_000
@@ -45,6 +45,17 @@ def picture_preview(file: MediaFile, longest_side: int, at_s: float | None = Non
     return buffer.getvalue()
 
 
+def transparent_preview(file: MediaFile, longest_side: int) -> bytes | None:
+    """A PNG with alpha of a picture that has transparent pixels; None for any other file."""
+    image = with_transparency(file) if formats.known_format(file).is_picture else None
+    if image is None:
+        return None
+    image.thumbnail((longest_side, longest_side))
+    buffer = io.BytesIO()
+    image.save(buffer, "png", compress_level=1)
+    return buffer.getvalue()
+
+
 def browsers_show(file: MediaFile) -> bool:
     """Whether the file can go to a browser as it is."""
     found = formats.known_format(file)
@@ -69,10 +80,11 @@ def playable_preview(file: MediaFile) -> tuple[bytes, str]:
         video.codec_context.time_base = _MILLISECOND
         audio = copy.add_stream("libopus", _OPUS_RATE) if inspect_sound(file) else None
         packets, last = [], -1
+        converter = RgbConverter()
         for start, frame, display in takewhile(lambda shown: shown[0] < VIDEO_SECONDS, decoded(file, timeline)):
             scale = min(1.0, VIDEO_SIDE / max(display.scaled))
             width, height = (max(2, round(side * scale / 2) * 2) for side in display.scaled)
-            image = display.upright(Image.fromarray(frame.reformat(width, height, "rgb24").to_ndarray()))
+            image = display.upright(converter.image(frame, (width, height)))
             if last < 0:
                 video.width, video.height = image.size
             small = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
@@ -103,10 +115,12 @@ def waveform(file: MediaFile, bars: int) -> list[float]:
 def _sound_packets(file: MediaFile, stream: av.AudioStream, origin_s: float) -> "list[av.Packet[av.AudioStream]]":
     facts = inspect_sound(file)
     packets, at = [], max(0, round(((facts.start_s if facts else 0) - origin_s) * _OPUS_RATE))
-    for block in blocks(file, _OPUS_RATE, "stereo"):
+    # FFmpeg cannot mix many unnamed channels down to two.
+    layout = "stereo" if facts and facts.channels == 2 else "mono"
+    for block in blocks(file, _OPUS_RATE, layout):
         if at >= VIDEO_SECONDS * _OPUS_RATE:
             break
-        frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", "stereo")
+        frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", layout)
         frame.sample_rate, frame.pts, frame.time_base = _OPUS_RATE, at, Fraction(1, _OPUS_RATE)
         packets += stream.encode(frame)
         at += len(block)

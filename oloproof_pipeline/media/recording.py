@@ -4,14 +4,13 @@ from array import array
 from dataclasses import dataclass
 
 import numpy as np
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
-from PIL import Image
 
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.frames import decoded
 from oloproof_pipeline.media.sound import SoundFacts, inspect_sound
 from oloproof_pipeline.media.timeline import Timeline, timeline_of
+from oloproof_pipeline.media.video_colour import ColourCoding, RgbConverter, coding_of
 
 # Frames are measured on a grid of GRID x GRID mean colours, and kept on one a quarter as fine.
 GRID = 48
@@ -31,6 +30,7 @@ class VideoFacts:
     longest_black_s: float
     longest_frozen_s: float
     scene_cuts: int
+    coding: ColourCoding
     times: NDArray[np.float64]
     thumbnails: NDArray[np.uint8]
 
@@ -50,19 +50,23 @@ def inspect_recording(file: MediaFile) -> RecordingFacts:
 def _inspect(file: MediaFile) -> RecordingFacts:
     timeline, sound = timeline_of(file), inspect_sound(file)
     if timeline:
-        return RecordingFacts(timeline.duration_s, _watch(file, timeline), sound)
+        return RecordingFacts(timeline.duration_s, _measure_video(file, timeline), sound)
     assert sound is not None
     return RecordingFacts(sound.duration_s, None, sound)
 
 
-def _watch(file: MediaFile, timeline: Timeline) -> VideoFacts:
+def _measure_video(file: MediaFile, timeline: Timeline) -> VideoFacts:
     starts, changes, thumbnails = array("d"), array("d"), bytearray()
     black, moved = array("b"), array("b")
-    scaler = VideoReformatter()
+    converter = RgbConverter("AREA")
     previous = held = None
     for start, frame, display in decoded(file, timeline):
-        scaled = scaler.reformat(frame, GRID, GRID, "rgb24", interpolation="AREA", threads=1)
-        small = Image.fromarray(scaled.to_ndarray())
+        coding = coding_of(frame)
+        if coding.ordinary:
+            small = converter.image(frame, (GRID, GRID))
+        else:
+            # These conversions are not linear, so they must come before most of the averaging.
+            small = converter.image(frame, (4 * GRID, 4 * GRID)).reduce(4)
         cells, grey = np.asarray(small, np.int16), np.asarray(small.convert("L"), np.int16)
         starts.append(start)
         thumbnails += display.upright(small.reduce(4)).tobytes()
@@ -81,6 +85,7 @@ def _watch(file: MediaFile, timeline: Timeline) -> VideoFacts:
         longest_frozen_s=float(np.diff(times[np.flatnonzero([*moved, True])]).max()),
         # Fast motion changes every frame a lot; a cut changes one far more than the frame before.
         scene_cuts=int(np.count_nonzero(np.diff(changes) >= CUT_LEVELS)),
+        coding=coding,
         times=times,
         thumbnails=np.frombuffer(thumbnails, np.uint8).reshape(len(starts), -1),
     )

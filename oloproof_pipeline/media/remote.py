@@ -1,5 +1,6 @@
 """Media behind `http(s)://` and `s3://`. An object's ETag tells whether it changed, so it need not be fetched again."""
 
+import atexit
 import functools
 import re
 import tempfile
@@ -17,7 +18,9 @@ import tenacity
 
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer, ServerDown
 from oloproof_pipeline.media.uris import S3_VERSION
-from oloproof_pipeline.values import digest_of, without_secrets
+from oloproof_pipeline.network.client import http_client
+from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.values import digest_of
 
 T = TypeVar("T")
 
@@ -26,6 +29,7 @@ TIMEOUT_S = 15
 DOWNLOAD_DEADLINE_S = 3600
 BLOCK_BYTES = 2**20
 TRIES = 3
+MAX_WAIT_S = 30
 DOWN_AFTER_S = 10
 DOWN_AFTER_FAILURES = 3
 SKIPPED_FOR_S = 20
@@ -160,8 +164,7 @@ def _request(uri: str, ask: Callable[[], T]) -> T:
         raise
     # botocore's errors share no base class with OSError or httpx's.
     except Exception as error:
-        cause = "there is no such object" if isinstance(error, FileNotFoundError) else str(error)
-        cause = without_secrets(cause.replace(uri, _shown(uri))) or type(error).__name__
+        cause = without_secrets(_cause(error).replace(uri, _shown(uri)))
         server.failures = server.failures + 1 if _is_outage(error) else 0
         if server.failures >= DOWN_AFTER_FAILURES:
             server.skipped_until, server.cause = time.monotonic() + SKIPPED_FOR_S, cause
@@ -169,6 +172,26 @@ def _request(uri: str, ask: Callable[[], T]) -> T:
         raise refusal(f"{_shown(uri)} cannot be read: {cause}") from None
     server.failures = 0
     return answer
+
+
+def _cause(error: Exception) -> str:
+    """Why a request failed, in plain words where the error's own are a library's."""
+    if isinstance(error, FileNotFoundError):
+        return "there is no such object"
+    if isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol | UnicodeError):
+        return "it is not a valid address"
+    if isinstance(error, httpx.TimeoutException | TimeoutError):
+        return "the request timed out"
+    if isinstance(error, httpx.TooManyRedirects):
+        return "it is redirected in a loop"
+    if isinstance(error, httpx.ConnectError):
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        return "the server's certificate is not trusted" if untrusted else "no connection could be made to the server"
+    if isinstance(error, httpx.ProxyError):
+        return "the proxy refused the request"
+    if isinstance(error, httpx.RequestError):
+        return "the server's reply was cut short or malformed"
+    return str(error) or "the request failed"
 
 
 def _is_outage(error: BaseException) -> bool:
@@ -184,10 +207,13 @@ def _is_outage(error: BaseException) -> bool:
 
 @functools.cache
 def _http() -> httpx.Client:
-    timeout = httpx.Timeout(TIMEOUT_S, connect=CONNECT_TIMEOUT_S, pool=None)
     # A cache on the way must ask the origin, or it would vouch for an object that has changed.
     headers = {"accept-encoding": "identity", "cache-control": "no-cache"}
-    return httpx.Client(timeout=timeout, follow_redirects=True, headers=headers)
+    client = http_client(
+        TIMEOUT_S, connect_timeout_s=CONNECT_TIMEOUT_S, headers=headers, follow_redirects=True, max_wait_s=MAX_WAIT_S
+    )
+    atexit.register(client.close)
+    return client
 
 
 def _s3(uri: str) -> Any:

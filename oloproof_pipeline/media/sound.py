@@ -5,24 +5,25 @@ import re
 import wave
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import cast
 
 import av
 import numpy as np
 from av.container import InputContainer
-from numpy.typing import NDArray
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.media import containers, formats, limits
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.mixing import Samples, cancels, channel_weights, to_mono
 from oloproof_pipeline.media.truncation import flac_samples
-
-Samples = NDArray[np.float32]
 
 # Lossy codecs round a length up to whole frames, and may add one at the start.
 PADDING_S = 0.15
 _BLOCK = 2**15
+_SPEECH_BAND_RATE = 8000
+# FFmpeg, which most model servers decode with, cannot mix more unless each has a name.
+_MOST_NAMED_CHANNELS = 8
 # Joined MP3 files, as speech systems make them, have tags between their frames.
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
 
@@ -46,15 +47,44 @@ def inspect_sound(file: MediaFile) -> SoundFacts | None:
 
 def blocks(file: MediaFile, rate: int, layout: str) -> Iterator[Samples]:
     """Arrays of samples by channels, with full scale at 1. Call it where `inspect_sound` found sound."""
+    if layout != "mono":
+        return (block for block, _ in _resampled(file, rate, layout, _BLOCK))
+    # A second at a time, since only a part of a sound may be in opposite phase.
+    return (to_mono(block, weights) for block, weights in _resampled(file, rate, None, rate))
+
+
+def needs_mixing(file: MediaFile) -> bool:
+    """Whether a model should get `as_wav(file, rate)` and not the file: its own mix to mono would cancel or fail."""
+    facts = inspect_sound(file)
+    if facts is None or facts.channels == 1:
+        return False
+    return facts.channels > _MOST_NAMED_CHANNELS or file.derive(_loses_sound_in_a_mix)
+
+
+def _loses_sound_in_a_mix(file: MediaFile) -> bool:
+    cancelled = total = 0.0
+    for block, weights in _resampled(file, _SPEECH_BAND_RATE, None, _SPEECH_BAND_RATE):
+        energy = float(np.square(block, dtype=np.float64).sum())
+        total += energy
+        cancelled += energy if cancels(block, weights) else 0
+    # Hiss in a pause may be in opposite phase too, and holds no words.
+    return cancelled > total / 100
+
+
+def _resampled(file: MediaFile, rate: int, layout: str | None, length: int) -> Iterator[tuple[Samples, Samples]]:
+    """Blocks of `length` samples, each with its channels' weights in a mix. No `layout` keeps the file's own."""
     with containers.opened(file) as container:
         # Rate and channels may change along the way, and a resampler takes one kind of frame.
-        for _, frames in groupby(_decoded(file, container), _kind):
+        for (_, stored_layout, _), frames in groupby(_decoded(file, container), _kind):
+            wanted = av.AudioLayout(layout or stored_layout)
+            weights = channel_weights(wanted)
             # The matrix is scaled so that mixing channels down cannot clip.
-            resampler = av.AudioResampler("flt", layout, rate, _BLOCK, options={"rematrix_maxval": "1"})
-            for frame in frames:
-                frame.pts = None
-                yield from map(_as_array, resampler.resample(frame))
-            yield from map(_as_array, resampler.resample(None))
+            resampler = av.AudioResampler("flt", wanted, rate, length, options={"rematrix_maxval": "1"})
+            for frame in chain(frames, [None]):
+                if frame is not None:
+                    frame.pts = None
+                for resampled in resampler.resample(frame):
+                    yield _as_array(resampled), weights
 
 
 def as_wav(file: MediaFile, rate: int | None = None) -> bytes | None:
@@ -130,13 +160,17 @@ def _decoded(file: MediaFile, container: InputContainer) -> Iterator[av.AudioFra
     bits = re.fullmatch(r"pcm_[suf](\d+)(?:le)?", stream.codec_context.name) if demuxer == "wav" else None
     width = int(bits[1]) // 8 * stream.channels if bits else 0
     for index, packet in enumerate(containers.packets(container, stream)):
-        if width and packet.size % width and not (packet := _whole_samples(packet, width)).size:
-            continue
+        if width and packet.size % width:
+            packet = _whole_samples(packet, width)
+            if not packet.size:
+                continue
         try:
             yield from (frame for frame in packet.decode() if frame.samples)
         except av.InvalidDataError:
             # An MP3 may also begin or end with padding.
-            if demuxer != "mp3" or (index and any(data := bytes(packet)) and not data.startswith(_TAGS)):
+            data = bytes(packet)
+            is_padding = index == 0 or not any(data) or data.startswith(_TAGS)
+            if demuxer != "mp3" or not is_padding:
                 raise
 
 

@@ -7,6 +7,8 @@ from oloproof_pipeline.errors import DamagedMedia
 from oloproof_pipeline.media.formats import id3_length, skip_tag
 
 _SEGMENT, _CLUSTER = 0x18538067, 0x1F43B675
+_ROUND_LENGTHS = (10**8, 2**28)
+_HEADER_SLACK = 128
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _KBITS = {
     "1-II": (0, 32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 0),
@@ -36,6 +38,14 @@ def _is_placeholder(length: int) -> bool:
     return length == 0 or abs(length - 2**31) <= 2**16 or length >= 2**32 - 2**16
 
 
+def _is_wav_placeholder(length: int) -> bool:
+    """Servers that stream WAV also make up a large round length, such as 2,000,000,000, with or without the header."""
+    return _is_placeholder(length) or any(
+        length >= step - _HEADER_SLACK and (length + _HEADER_SLACK) % step <= 2 * _HEADER_SLACK
+        for step in _ROUND_LENGTHS
+    )
+
+
 def _wav(source: IO[bytes], size: int) -> bool:
     order: Literal["big", "little"] = "big" if _at(source, 0, 4) == b"RIFX" else "little"
     offset, long_length = 12, 0
@@ -44,7 +54,7 @@ def _wav(source: IO[bytes], size: int) -> bool:
         if header[:4] == b"ds64":
             long_length = int.from_bytes(source.read(16)[8:], order)
         elif header[:4] == b"data":
-            return offset + 8 + (long_length if _is_placeholder(length) else length) <= size
+            return offset + 8 + (long_length if _is_wav_placeholder(length) else length) <= size
         offset += 8 + length + length % 2
     return False
 

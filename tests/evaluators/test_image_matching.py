@@ -104,6 +104,25 @@ def test_every_frame_of_an_animation_counts(tmp_path, extension):
     assert status(animation("backwards", b, a), reference) == "fail"
 
 
+@pytest.mark.parametrize("extension", ["gif", "png", "webp"])
+def test_the_timing_of_an_animation_counts(tmp_path, extension):
+    first, *others = (photo(seed, (64, 48)) for seed in range(3))
+
+    def compare(ours, theirs, other_extension=extension):
+        paths = tmp_path / f"ours.{extension}", tmp_path / f"theirs.{other_extension}"
+        for path, duration in zip(paths, (ours, theirs), strict=True):
+            saved(first, path, save_all=True, append_images=others, duration=duration)
+        return verdict(ImageMatchesReference, paths[0], reference=paths[1])
+
+    swapped = compare([3000, 20, 20], [20, 20, 3000])
+    assert (swapped.status, swapped.measurements["distance"] > 8) == ("fail", True)
+    assert compare([3000, 1600, 100], [1600, 3000, 100]).status == "fail"
+    assert "2.7 s longer than the reference" in compare(1000, 100).reason
+    assert compare([3000, 30, 20], [3005, 33, 25], "webp").status == "pass"
+    assert compare([500, 500, 500], [540, 500, 460]).status == "pass"
+    assert compare([3000, 20, 20], 0, "tiff").status == "pass"
+
+
 def test_reduced_decoding_never_changes_a_verdict(tmp_path):
     rng, approximate = np.random.default_rng(0), 0
     for seed in range(12):

@@ -8,12 +8,13 @@ import imagehash
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageCms, ImageFile, ImageOps
+from PIL import Image, ImageCms, ImageFile, ImageOps, PngImagePlugin
 
 from oloproof_pipeline.errors import DamagedMedia, MediaChanged, NoAnswer
 from oloproof_pipeline.evaluators.media_check import MediaCheck
 from oloproof_pipeline.media import files, limits
-from oloproof_pipeline.media.picture import PictureFacts, as_seen, inspect_picture, sketches
+from oloproof_pipeline.media.picture import PictureFacts, as_seen, frame_hashes, inspect_picture
+from oloproof_pipeline.media.previews import transparent_preview
 from tests.support.clips import photo, recorded, saved, verdict, written
 from tests.support.public_media import public
 
@@ -44,7 +45,7 @@ def test_public_pictures_have_their_published_format_size_and_hash():
     for _, name, _, _, stored, _, shown, phash, *_ in rows:
         file = recorded(next(public().rglob(name)))
         facts = inspect_picture(file)
-        found = facts.format.upper(), f"{facts.width}x{facts.height}", f"{sketches(file, exact=True)[0].phash:016x}"
+        found = facts.format.upper(), f"{facts.width}x{facts.height}", f"{frame_hashes(file, exact=True)[0].phash:016x}"
         assert found == (stored.split()[0], shown, phash), name
 
 
@@ -53,7 +54,7 @@ def test_the_hash_is_imagehashs(tmp_path):
     symmetric = [gradient, gradient.rotate(90), Image.radial_gradient("L"), Image.new("RGB", (9, 9), "red")]
     for number, image in enumerate([*symmetric, *(photo(seed, (7 + 31 * seed, 400)) for seed in range(20))]):
         path = saved(image, tmp_path / ("a.png", "a.jpg")[number % 2])
-        assert f"{sketches(recorded(path), exact=True)[0].phash:016x}" == str(imagehash.phash(Image.open(path)))
+        assert f"{frame_hashes(recorded(path), exact=True)[0].phash:016x}" == str(imagehash.phash(Image.open(path)))
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png", "webp", "tiff", "avif", "heic"])
@@ -177,6 +178,21 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     assert result.reason == "a.png: 3,600,000,000 pixels is above the limit of 150,000,000"
 
 
+@pytest.mark.parametrize("chunk", ["zTXt", "iTXt", "iCCP"])
+def test_a_png_with_much_compressed_text_is_whole_up_to_the_limit(tmp_path, monkeypatch, chunk):
+    text, chunks = '{"node": 1}' * 130_000, PngImagePlugin.PngInfo()
+    if chunk != "iCCP":
+        (chunks.add_text if chunk == "zTXt" else chunks.add_itxt)("workflow", text, zip=True)
+    path = saved(photo(), tmp_path / "a.png", pnginfo=chunks, icc_profile=text.encode() if chunk == "iCCP" else None)
+    pillows_own = PngImagePlugin.MAX_TEXT_CHUNK
+    assert verdict(MediaCheck, path, min_width=320).status == "pass"
+    assert pillows_own == PngImagePlugin.MAX_TEXT_CHUNK
+    monkeypatch.setattr(limits, "MAX_PNG_METADATA_BYTES", 1_200_000)
+    result = verdict(MediaCheck, path, min_width=320)
+    assert result.code == "media_too_large"
+    assert result.reason == "a.png: its text or colour profile is above the limit of 1,200,000 bytes"
+
+
 @pytest.mark.parametrize("limit", ["MAX_ANIMATION_FRAMES", "MAX_ANIMATION_PIXELS", "MAX_PICTURE_BYTES"])
 def test_other_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1)
@@ -204,3 +220,11 @@ def test_a_pickled_file_carries_no_bytes_and_is_verified_again(tmp_path):
     saved(photo(1), tmp_path / "a.png")
     with pytest.raises(MediaChanged):
         inspect_picture(pickle.loads(pickled))
+
+
+def test_only_a_picture_with_transparent_pixels_has_a_transparent_preview(tmp_path):
+    image = photo().convert("RGBA")
+    assert transparent_preview(recorded(saved(image, tmp_path / "opaque.webp", lossless=True)), 64) is None
+    image.paste((0, 0, 0, 0), (0, 0, 160, 240))
+    with Image.open(io.BytesIO(transparent_preview(recorded(saved(image, tmp_path / "a.png")), 64))) as preview:
+        assert (preview.size, preview.getpixel((0, 0))[3], preview.getpixel((63, 0))[3]) == ((64, 48), 0, 255)

@@ -38,7 +38,9 @@ def test_public_recordings_have_their_published_length():
         assert verdict(AudioMatchesReference, file, reference=path).status == "pass"
 
 
-@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x7FFFFFDB, 0xFFFFFFDB])
+@pytest.mark.parametrize(
+    "size", [0, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x7FFFFFDB, 0xFFFFFFDB, 2 * 10**9, 10**9 - 44, 999_999_999, 2**30]
+)
 @pytest.mark.parametrize("odd_byte", [b"", b"\0"])
 def test_a_streamed_wav_is_as_long_as_its_bytes(tmp_path, size, odd_byte):
     data = wav(tmp_path / "a.wav", tone(1.024, rate=24000), 24000).read_bytes()
@@ -47,6 +49,13 @@ def test_a_streamed_wav_is_as_long_as_its_bytes(tmp_path, size, odd_byte):
     result = verdict(MediaCheck, path, min_duration_s=1.024, max_duration_s=1.024)
     assert result.status == "pass", result.reason
     assert as_wav(recorded(path)) == data
+
+
+@pytest.mark.parametrize("size", [96_000, 24000 * 2 * 3600, 1_987_654_320])
+def test_a_real_wav_that_was_cut_short_is_damaged_however_long_it_was(tmp_path, size):
+    data = wav(tmp_path / "a.wav", tone(rate=24000), 24000).read_bytes()
+    header = data[:4] + (size + 36).to_bytes(4, "little") + data[8:40] + size.to_bytes(4, "little")
+    assert "cut short" in verdict(MediaCheck, written(tmp_path / "a.wav", header + data[44:]), min_bytes=1).reason
 
 
 def test_a_streamed_rf64(tmp_path):

@@ -1,0 +1,112 @@
+"""A picture file's frames, and the steps from stored pixels to what a person sees."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from PIL import ExifTags, Image
+
+from oloproof_pipeline.media import limits
+from oloproof_pipeline.media.colour_profiles import to_srgb
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.picture_files import jpeg_pixels
+
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# The further pictures in a JPEG or HEIC file are previews, depth maps and gain maps.
+_SEQUENCE_FORMATS = ("gif", "png", "webp", "avif", "tiff")
+
+
+class StoredFrame(NamedTuple):
+    """Decoded pixels, their EXIF orientation and their ICC profile. They last until the next frame is read."""
+
+    pixels: Image.Image
+    orientation: int
+    profile: object
+
+    def upright(self, *, apply_profile: bool = True) -> Image.Image:
+        """A new image without metadata: L, RGB, or RGBA where some pixel is not opaque."""
+        image = _eight_bits(self.pixels) if self.pixels.mode[0] in "IF" else self.pixels
+        alpha = None
+        if image.has_transparency_data:
+            with_alpha = image if image.mode == "RGBA" else image.convert("RGBA")
+            alpha = with_alpha.getchannel("A")
+            image = with_alpha.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+        elif image.mode not in ("CMYK", "LAB"):
+            image = image.convert("L" if image.mode in ("1", "L") else "RGB")
+        image = to_srgb(image, self.profile if apply_profile else None)
+        if alpha:
+            image = image.convert("RGB")
+            if alpha.getextrema()[0] != 255:
+                image.putalpha(alpha)
+        # A stale orientation tag would turn the picture again once it is saved.
+        image.info = {}
+        return image.transpose(TURNS[self.orientation]) if self.orientation in TURNS else image
+
+
+def stored_frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[StoredFrame]:
+    """Each frame of an opened file, whose format is `name`."""
+    if name == "jpeg" and image.mode == "CMYK":
+        # Only to find damage: Pillow knows which way round the inks are stored.
+        jpeg_pixels(file, image, "L", 8)
+    elif name == "jpeg" and (decoded := jpeg_pixels(file, image, image.mode)):
+        yield StoredFrame(decoded, orientation_of(image), image.info.get("icc_profile"))
+        return
+    count = frame_count(name, image)
+    label = file.item.label
+    limits.hold(label, count, limits.MAX_ANIMATION_FRAMES, "frames")
+    pixels = 0
+    # An animated PNG may start with a picture that only programs without animation show.
+    for index in range(1 if count > 1 and image.info.get("default_image") else 0, count):
+        if count > 1:
+            image.seek(index)
+        area = image.width * image.height
+        limits.hold(label, area, limits.MAX_PIXELS, "pixels")
+        limits.hold(label, pixels + area * (count - index), limits.MAX_ANIMATION_PIXELS, "pixels in all frames")
+        pixels += area
+        image.load()
+        yield StoredFrame(image, orientation_of(image), image.info.get("icc_profile"))
+
+
+def frame_count(name: str, image: Image.Image) -> int:
+    return getattr(image, "n_frames", 1) if name in _SEQUENCE_FORMATS else 1
+
+
+def orientation_of(image: Image.Image) -> int:
+    # Viewers show a picture with unreadable EXIF as it is stored.
+    with suppress(SyntaxError, ValueError, TypeError, OSError, struct.error):
+        if (stated := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+            return int(stated)
+    return 1
+
+
+def on_background(image: Image.Image, colour: str) -> Image.Image:
+    if image.mode != "RGBA":
+        return image
+    background = Image.new("RGB", image.size, colour)
+    background.paste(image, mask=image)
+    return background
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep grey, which Pillow would clip. 32-bit files state no white, so take the usual one that fits."""
+    import numpy as np
+
+    stored = np.asarray(image)
+    levels = np.nan_to_num(stored.astype(np.float32), copy=False, posinf=0, neginf=0)
+    top = float(levels.max())
+    usual = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
+    # The slack is for floating-point pictures that overshoot white.
+    levels *= 255 / next((white for white in usual if top <= white * 1.5), top)
+    grey = Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(stored != image.info["transparency"]))
+    return grey
