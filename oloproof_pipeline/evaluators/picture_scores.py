@@ -1,0 +1,56 @@
+"""What the evaluators that score still pictures share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.evaluators.base import Subject, Verdict
+from oloproof_pipeline.evaluators.matching import ReferenceCheck
+from oloproof_pipeline.evaluators.measuring import Reading, figure
+from oloproof_pipeline.evaluators.scoring import ScoreEvaluator
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.record import Kind
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class PictureScore(ReferenceCheck, ScoreEvaluator):
+    """A case's score is that of its worst picture, and it has none unless every picture has one."""
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("image",)
+
+    def lowest_score(self, subject: Subject, name: str, score_of: Callable[[MediaFile], float]) -> Verdict:
+        """`name` is what each picture's score is stored under among the measurements."""
+
+        def measure(file: MediaFile, reading: Reading) -> None:
+            score = round(score_of(file), 9)
+            reading.measurements[name] = score
+            reading.notes.append(f"{name} {figure(score, 4)}")
+
+        verdict = self.over_files(subject, measure)
+        if verdict.status != "pass":
+            return verdict
+        return replace(verdict, status="scored", score=min(verdict.measurements.values()))
+
+    def graded(self, verdict: Verdict) -> Verdict:
+        """A damaged picture has no score. It fails where cases pass or fail, and is missing elsewhere."""
+        scale = self.score_scale
+        if verdict.status == "fail" and verdict.score is None and not (scale and scale.has_threshold):
+            return replace(verdict, status="missing", code="media_damaged")
+        return super().graded(verdict)
+
+
+def still_picture(file: MediaFile) -> "Image":
+    """The picture as a person sees it. An animation is refused, since its first frame says nothing of the others."""
+    from oloproof_pipeline.media.picture import inspect_picture, shared_pixels
+
+    frames = inspect_picture(file).frames
+    if frames > 1:
+        raise NoAnswer(
+            "unsupported_media",
+            f"{file.item.label}: it has {frames} frames, and only still pictures are scored; "
+            "image_matches_reference compares animations",
+        )
+    return shared_pixels(file)
