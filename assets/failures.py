@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import dagster as dg
 
 from oloproof_pipeline import errors
-from oloproof_pipeline.values import without_secrets
+from oloproof_pipeline.network.urls import without_secrets
 
 
 def first_error(events: Iterable[dg.DagsterEvent]) -> tuple[str | None, str]:
@@ -19,3 +19,11 @@ def first_error(events: Iterable[dg.DagsterEvent]) -> tuple[str | None, str]:
             message = error.message.removeprefix(f"{errors.__name__}.{error.cls_name}: ")
             return error.cls_name, without_secrets(message.strip())
     return None, next((event.message for event in failures if event.message), "It was interrupted.")
+
+
+def failure_of(instance: dg.DagsterInstance, dagster_run_id: str) -> errors.OloproofError:
+    """The first error of a failed Dagster run, as the error that a command would have raised."""
+    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
+    records = instance.get_records_for_run(dagster_run_id, of_type=kinds).records
+    kind, message = first_error(record.event_log_entry.get_dagster_event() for record in records)
+    return errors.ConfigError(message) if kind == errors.ConfigError.__name__ else errors.RunStopped(message)

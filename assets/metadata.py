@@ -1,18 +1,19 @@
 """What a materialisation shows in the UI. Users' text goes in plain values and tables, never in Markdown."""
 
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from oloproof_pipeline.automation.links import workbench_url
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Metric
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import StepSummary
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import STANDINGS, VERDICTS
-from oloproof_pipeline.values import shortened, without_secrets
+from oloproof_pipeline.values import shortened
 
 from .names import check_names
 
@@ -20,17 +21,9 @@ if TYPE_CHECKING:
     from oloproof_pipeline.release.comparing import Comparison
     from oloproof_pipeline.release.gating import GateReport
 
-WORKBENCH_FILE = "workbench.url"
 MAX_CASES = 10
 
 Metadata = dict[str, Any]
-
-
-def workbench_url(store: Store) -> str:
-    """As the deployment names it, or where `oloproof dev` last put the workbench."""
-    recorded = store.home / WORKBENCH_FILE
-    address = os.environ.get("OLOPROOF_WORKBENCH_URL") or (recorded.exists() and recorded.read_text(encoding="utf-8"))
-    return (address or "http://127.0.0.1:8765").strip().rstrip("/")
 
 
 def link(store: Store, path: str) -> Metadata:
@@ -64,10 +57,10 @@ def verdicts(store: Store, run_id: str, criterion: str) -> Metadata:
     if failed or missing:
         troubled = (n for status in ("fail", "missing") for n, got in enumerate(statuses) if got == status)
         rows = store.at(VERDICTS, run_id, itertools.islice(troubled, MAX_CASES), criterion)
-        cells = [(n, row["case_id"], row["status"], row["reason"] or "") for n, row in rows.items()]
+        cells = [(n + 1, row["case_id"], row["status"], row["reason"] or "") for n, row in rows.items()]
         pages = f"{workbench_url(store)}/runs/{run_id}/cases"
-        metadata["failing cases"] = _table(("position", "case", "status", "reason"), cells)
-        metadata["their media"] = dg.MetadataValue.md(" · ".join(f"[position {n}]({pages}/{n})" for n in rows))
+        metadata["failing cases"] = _table(("number", "case", "status", "reason"), cells)
+        metadata["their media"] = dg.MetadataValue.md(" · ".join(f"[case {n + 1}]({pages}/{n})" for n in rows))
     return metadata | link(store, f"runs/{run_id}")
 
 
@@ -122,7 +115,8 @@ def checks(
 
 def _decision(decision: Decision, *, paired: bool) -> Metadata:
     metric = decision.metric
-    metadata = {"state": decision.state, "reasons": ", ".join(decision.reasons), "failures": metric.failures}
+    metadata: Metadata = {"metric": f"{metric.metric} [{metric.scope}]" if metric.scope else metric.metric}
+    metadata |= {"state": decision.state, "reasons": ", ".join(decision.reasons), "failures": metric.failures}
     metadata["interval"] = _figure(metric, paired=paired)
     return metadata | ({"next step": decision.next_step} if decision.next_step else {})
 

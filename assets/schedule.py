@@ -12,7 +12,7 @@ from oloproof_pipeline.store.runs import new_run_id
 
 from . import metadata
 from .evaluation import Context, Resource, Results, per_run, rule_checks
-from .failures import first_error
+from .failures import failure_of
 from .names import Names
 from .sensors import is_launching
 
@@ -41,22 +41,23 @@ def comparison_asset(names: Names, loaded: Project) -> dg.AssetsDefinition:
             context.log.warning(found.warning)
             shown["warning"] = found.warning
         if key in context.selected_asset_keys:
-            yield metadata.materialised(key, found.tally, shown)
+            yield metadata.materialised(key, found.summary, shown)
         if result:
             yield from metadata.checks(context, key, result, page, paired=True)
         if project.options.trigger == "schedule":
-            _tell_if_blocked(project, run_id, found)
+            _tell_if_blocked(project, run_id)
 
     return compare
 
 
-def _tell_if_blocked(project: Project, run_id: str, found: regression.Regression) -> None:
-    """A webhook that does not take it fails the step, and the sensor of stopped runs then tries once more."""
+def _tell_if_blocked(project: Project, run_id: str) -> None:
+    """A webhook that does not take it fails the step, and the sensor of failed runs then tries once more."""
     schedule = regression.schedule_of(project)
-    if schedule.webhook and (text := alerts.blocked_text(project.store, project.runs.get(run_id), found.comparison)):
+    text = alerts.blocked_text(project.store, project.runs.get(run_id))
+    if schedule.webhook and text:
         with project.config.at("schedule", "webhook"):
             address = schedule.webhook_address()
-        alerts.post(address, f"{text}\n{metadata.workbench_url(project.store)}/runs/{run_id}")
+        alerts.post(address, text)
 
 
 def regression_schedule(names: Names, loaded: Project) -> dg.ScheduleDefinition:
@@ -94,21 +95,31 @@ def regression_schedule(names: Names, loaded: Project) -> dg.ScheduleDefinition:
         raise loaded.config.document.error(("schedule", "cron"), problem) from None
 
 
-def stop_sensor(names: Names, loaded: Project) -> dg.SensorDefinition:
-    """A sensor, since a run that could not load the project, or was cancelled, executes no step that could tell."""
-    settings = regression.schedule_of(loaded)
+def webhook_sensors(names: Names, loaded: Project) -> list[dg.SensorDefinition]:
+    """Sensors, since a run that could not load the project, or was cancelled, executes no step that could tell."""
     with loaded.config.at("schedule", "webhook"):
-        address = settings.webhook_address()
+        address = regression.schedule_of(loaded).webhook_address()
 
-    @dg.run_failure_sensor(
-        name=names.of("stops"),
-        description="Tells the webhook when a scheduled run stops.",
-        minimum_interval_seconds=min(loaded.config.suite.watch.interval_s, 30),
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
-    def stops(context: dg.RunFailureSensorContext) -> None:
-        if context.dagster_run.job_name == names.of("regression"):
-            _, reason = first_error([*context.get_step_failure_events(), context.failure_event])
-            alerts.post(address, alerts.stopped_text(names.project, str(context.partition_key), reason))
+    def sensor(name: str, status: dg.DagsterRunStatus, ending: alerts.Ending) -> dg.SensorDefinition:
+        @dg.run_status_sensor(
+            run_status=status,
+            name=names.of(name),
+            description=f"Tells the webhook of a scheduled run that {ending}.",
+            minimum_interval_seconds=min(loaded.config.suite.watch.interval_s, 30),
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )
+        def tell(context: dg.RunStatusSensorContext) -> None:
+            run = context.dagster_run
+            if run.job_name != names.of("regression"):
+                return
+            reason = str(failure_of(context.instance, run.run_id)) if status == dg.DagsterRunStatus.FAILURE else ""
+            alerts.post(
+                address, alerts.ended_text(names.config, names.project, str(context.partition_key), ending, reason)
+            )
 
-    return stops
+        return tell
+
+    return [
+        sensor("stops", dg.DagsterRunStatus.FAILURE, "stopped"),
+        sensor("cancellations", dg.DagsterRunStatus.CANCELED, "was cancelled"),
+    ]

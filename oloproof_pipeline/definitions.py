@@ -7,7 +7,6 @@ from typing import Any
 import dagster as dg
 
 from oloproof_pipeline.assets.evaluation import evaluation_assets
-from oloproof_pipeline.assets.metadata import WORKBENCH_FILE as WORKBENCH_FILE
 from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.resources.pipelines import BRIEF, Pipelines, oloproof, tags_of
@@ -35,7 +34,7 @@ def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
             assets.append(schedule.comparison_asset(names, loaded))
             jobs.append(_job(names, "regression", _keys(assets), "A run, and its comparison with the baseline."))
             schedules.append(schedule.regression_schedule(names, loaded))
-            watchers += [schedule.stop_sensor(names, loaded)] if suite.schedule.webhook else []
+            watchers += schedule.webhook_sensors(names, loaded) if suite.schedule.webhook else []
         definitions: dg.Definitions = dg.Definitions(
             assets=lineage.described(names, loaded, assets),
             jobs=jobs,

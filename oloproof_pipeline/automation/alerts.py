@@ -1,43 +1,63 @@
 """What a scheduled run posts to a Slack-compatible webhook: rules and figures, and no case's content."""
 
 import html
+from pathlib import Path
+from typing import Literal
 
 import httpx
 import tenacity
 
-from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.automation import baselines, regression
+from oloproof_pipeline.automation.links import workbench_url
+from oloproof_pipeline.errors import OloproofError, RunStopped
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision
-from oloproof_pipeline.release.comparing import Comparison
+from oloproof_pipeline.network.client import http_client
+from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.rows import decision_of
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import DECISIONS
-from oloproof_pipeline.values import shortened, without_secrets
+from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS
+from oloproof_pipeline.values import shortened
 
 MAX_LINES = 10
+MAX_REASON = 1500
 TIMEOUT_S = 10
 TRIES = 3
+_STALE = "A recorded file has changed or gone."
+
+Ending = Literal["stopped", "was cancelled"]
 
 
-def blocked_text(store: Store, run: Run, comparison: Comparison | None) -> str | None:
-    """None if neither the run's gate nor its comparison blocks."""
-    rows = store.rows(DECISIONS, run.run_id)
-    lines = [_rule(d, wording.rate_text(d.metric.interval)) for d in map(decision_of, rows) if d.action == "BLOCK"]
-    if rows and rows[0]["release_action"] == "BLOCK" and rows[0]["evidence"] == "stale":
-        lines.append("A recorded file has changed or gone.")
-    if comparison and comparison.outcome.action == "BLOCK":
-        against = f" against {comparison.baseline.run_id}"
-        blocking = (decision for decision in comparison.outcome.decisions if decision.action == "BLOCK")
-        lines += [_rule(d, wording.difference_text(d.metric.interval) + against) for d in blocking] or comparison.notes
+def blocked_text(store: Store, run: Run) -> str | None:
+    """None if neither the run's stored gate nor its comparison blocks."""
+    lines = list(dict.fromkeys(_gate_lines(store, run) + _comparison_lines(store, run)))
     if not lines:
         return None
     more = [f"And {len(lines) - MAX_LINES} more."] if lines[MAX_LINES:] else []
-    return "\n".join([f"{run.project}: BLOCK for the scheduled run {run.run_id}", *lines[:MAX_LINES], *more])
+    headline = f"{run.project}: BLOCK for the scheduled run {run.run_id}"
+    return "\n".join([headline, *lines[:MAX_LINES], *more, f"{workbench_url(store)}/runs/{run.run_id}"])
 
 
-def stopped_text(project: str, run_id: str, reason: str) -> str:
-    return f"{project}: the scheduled run {run_id} stopped\n{shortened(reason, 1500)}"
+def ended_text(config: Path, name: str, run_id: str, ending: Ending, reason: str) -> str:
+    """For a scheduled Dagster run that did not succeed. Its evaluation may have completed all the same."""
+    try:
+        with Project(config) as project:
+            run = project.runs.stored(run_id)
+            if run and run.status == "completed":
+                unfinished = f"{name}: the scheduled run {run_id} completed, but a later step {ending}"
+                return blocked_text(project.store, run) or f"{unfinished}\n{shortened(reason, MAX_REASON)}"
+            if run is None and ending == "stopped":
+                # Dagster says only that it could not load the job.
+                regression.check_schedule(project)
+    except OloproofError as error:
+        reason = str(error)
+    return f"{name}: the scheduled run {run_id} {ending}\n{shortened(reason, MAX_REASON)}".strip()
+
+
+def unloadable_text(name: str, reason: str) -> str:
+    return f"{name}: no scheduled run can start until this is mended\n{shortened(reason, MAX_REASON)}"
 
 
 def post(address: str, text: str) -> None:
@@ -51,17 +71,35 @@ def post(address: str, text: str) -> None:
         wait=tenacity.wait_exponential(0.5),
     )
     try:
-        retrying(_problem_posting, address, body)
+        with http_client(TIMEOUT_S, max_wait_s=5) as client:
+            retrying(_problem_posting, client, address, body)
     except tenacity.RetryError as error:
         raise RunStopped(f"The webhook {error.last_attempt.result()}. It was to be told:\n{text}") from None
 
 
-def _problem_posting(address: str, body: dict[str, object]) -> str | None:
+def _problem_posting(client: httpx.Client, address: str, body: dict[str, object]) -> str | None:
     try:
-        with httpx.stream("POST", address, json=body, timeout=TIMEOUT_S) as reply:
+        with client.stream("POST", address, json=body) as reply:
             return None if reply.is_success else f"answered {reply.status_code}"
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return f"could not be reached ({type(error).__name__})"
+
+
+def _gate_lines(store: Store, run: Run) -> list[str]:
+    rows = [row for row in store.rows(DECISIONS, run.run_id) if row["release_action"] == "BLOCK"]
+    blocking = [decision for decision in map(decision_of, rows) if decision.action == "BLOCK"]
+    lines = [_rule(decision, wording.rate_text(decision.metric.figure)) for decision in blocking]
+    return lines + [_STALE for row in rows[:1] if row["evidence"] == "stale"]
+
+
+def _comparison_lines(store: Store, run: Run) -> list[str]:
+    baseline = baselines.first_compared_with(store, run)
+    if baseline is None:
+        return []
+    rows = [row for row in store.rows(COMPARISONS, run.run_id, baseline) if row["release_action"] == "BLOCK"]
+    blocking = [decision_of(row | rule) for row in rows for rule in row["rules"] if rule["action"] == "BLOCK"]
+    lines = [_rule(rule, f"{wording.difference_text(rule.metric.figure)} against {baseline}") for rule in blocking]
+    return lines + [_STALE for row in rows[:1] if row["evidence"] == "stale"]
 
 
 def _rule(decision: Decision, figure: str) -> str:

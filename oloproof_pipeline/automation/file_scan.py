@@ -8,39 +8,39 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from oloproof_pipeline.media import uris
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.staleness import Recorded, digests_now, drift, recorded_files
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.values import digest_of, shortened, without_secrets
+from oloproof_pipeline.values import digest_of, shortened
 
 MAX_NAMED = 5
-# Times are looked at between batches, and no request to a server is left in flight.
+# The clock is read between batches, so that no request to a server is left in flight.
 LOCAL_BATCH, REMOTE_BATCH = 1024, 64
-PROJECT_KINDS = ("dataset", "system", "code", "evaluators")
+MEDIA_KINDS = frozenset({"input", "output", "context", "reference"})
 
 
 @dataclass
-class Sweep:
-    """What differs from the run `base`, among its first `offset` files. Its size does not grow with the project's.
-
-    `uses` is at least the number of cases concerned, and `whose` is a digest of which they are.
-    `since` says that something is known to have changed after the run ended.
-    """
+class Scan:
+    """What differs from the run `base`, among its first `offset` files. Its size does not grow with the project's."""
 
     base: str = ""
     offset: int = 0
-    digest: str = ""
+    digest: str = ""  # of the changes; empty if there are none
     kinds: dict[str, int] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
-    uses: int = 0
-    whose: str = ""
-    since: bool = False
+    max_cases: int = 0  # at most so many cases are concerned
+    cases_digest: str = ""  # of which cases they are
+    edited_after_run: bool = False
+    last_write: float = 0
     unreachable: int = 0
 
-    def add(self, kind: str, name: str, state: object, whose: object) -> None:
+    def add(self, kind: str, name: str, state: object, subject: object, written: datetime | None) -> None:
         self.digest = digest_of([self.digest or self.base, name, state])
-        self.whose = digest_of([self.whose, whose])
+        self.cases_digest = digest_of([self.cases_digest, subject])
         self.kinds[kind] = self.kinds.get(kind, 0) + 1
+        if written:
+            self.last_write = max(self.last_write, written.timestamp())
         if len(self.names) < MAX_NAMED:
             self.names.append(shortened(without_secrets(name), 100))
 
@@ -50,43 +50,55 @@ class Sweep:
         return ", ".join(self.names) + (f" and {more:,} more" if more else "")
 
 
-def sweep_files(project: Project, base: Run, later: list[Run], sweep: Sweep, seconds: float) -> int:
-    """Go on for about so long, and return how many files are left. `later` are the runs since `base`."""
+def scan_files(project: Project, base: Run, later: list[Run], scan: Scan, seconds: float) -> int:
+    """Continue a scan for about `seconds`, and return how many files are left. `later` are the runs since `base`."""
     files: dict[str, Recorded] = {}
     uses: Counter[str] = Counter()
     for file in recorded_files(project, base.run_id):
         files.setdefault(file.uri, file)
         uses[file.uri] += 1
     size = REMOTE_BATCH if any(map(uris.is_remote, files)) else LOCAL_BATCH
-    rest, deadline = itertools.islice(files.values(), sweep.offset, None), time.monotonic() + seconds
+    rest = itertools.islice(files.values(), scan.offset, None)
+    deadline = time.monotonic() + seconds
     while batch := list(itertools.islice(rest, size)):
         for file, digest in digests_now(project, ((file, file.uri) for file in batch)):
             if digest == file.digest:
                 continue
-            written = _last_write(project, file.uri)
             if digest is None and uris.is_remote(file.uri):
                 # An outage is no change, and a run during one would only lose cases.
-                sweep.unreachable += 1
-            elif not (digest and file.role == "output" and project.runner.paid and _by_one_of(later, written)):
-                sweep.add(file.role, file.uri, digest, file.position)
-                sweep.uses += uses[file.uri]
-                sweep.since |= digest is not None and not _by_one_of([base], written)
-        sweep.offset += len(batch)
+                scan.unreachable += 1
+                continue
+            written = _last_write(project, file.uri)
+            is_system_output = file.role == "output" and project.runner.paid
+            if digest and is_system_output and _written_during(later, written):
+                continue
+            scan.add(file.role, file.uri, digest, file.position, written)
+            scan.max_cases += uses[file.uri]
+            scan.edited_after_run |= digest is not None and not _written_during([base], written)
+        scan.offset += len(batch)
         if time.monotonic() > deadline:
             break
-    return max(0, len(files) - sweep.offset)
+    return max(0, len(files) - scan.offset)
 
 
-def sweep_project(project: Project, base: Run, sweep: Sweep) -> None:
-    """The dataset, the `system` block, the code and the evaluators."""
+def scan_project(project: Project, base: Run, scan: Scan) -> None:
+    """The dataset, the `system` block, the evaluators and metrics, and the files that users' code reads."""
+    config = project.config
     for kind, names in drift(project, base).items():
         for name in names:
-            if kind == "evaluators":
-                state: str | None = project.config.evaluators[name].version
+            is_evaluator = kind == "evaluators" and name in config.evaluators
+            source = project.config_path.name if is_evaluator or kind == "metrics" else name
+            if is_evaluator:
+                state: str | None = config.evaluators[name].version
+            elif kind == "system":
+                state = project.runner.digest
+            elif kind == "dataset":
+                state = config.dataset.digest(project.index.digest)
             else:
-                state = project.runner.digest if kind == "system" else project.index.digest(name)
-            sweep.add(kind, name, state, name)
-            sweep.since |= kind == "evaluators" or not _by_one_of([base], _last_write(project, name))
+                state = project.index.digest(source)
+            written = _last_write(project, source)
+            scan.add(kind, name, state, name, written)
+            scan.edited_after_run |= is_evaluator or not _written_during([base], written)
 
 
 def _last_write(project: Project, uri: str) -> datetime | None:
@@ -97,6 +109,6 @@ def _last_write(project: Project, uri: str) -> datetime | None:
         return None
 
 
-def _by_one_of(runs: list[Run], written: datetime | None) -> bool:
+def _written_during(runs: list[Run], written: datetime | None) -> bool:
     """Whether one of these runs may have written a file."""
     return any(written is None or run.started_at <= written <= (run.finished_at or written) for run in runs)

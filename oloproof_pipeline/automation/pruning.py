@@ -6,24 +6,24 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from oloproof_pipeline.automation.regression import last_allowed
+from oloproof_pipeline.automation import baselines
 from oloproof_pipeline.config.yaml_file import read_yaml
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.staleness import recorded_files
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.cache import Cache, Entry
-from oloproof_pipeline.store.runs import Run, new_run_id
+from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import RUN_ID, Store
-from oloproof_pipeline.store.tables import COMPARISONS, LABELS, OUTPUTS, RUN_TABLES, SAMPLES, VERDICTS
+from oloproof_pipeline.store.tables import LABELS, OUTPUTS, RUN_TABLES, SAMPLES, VERDICTS
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.values import lookup
 
-# Labels and gates are written outside the project's turn, so a young partial file may be in use.
+# Labels and gates are written without the project lock, so a young partial file may be in use.
 PARTIAL_IS_STALE_AFTER_S = 3600
 TRASH = ".pruned"
 
@@ -95,36 +95,29 @@ def _protections(project: Project, runs: list[Run], old: set[str]) -> dict[str, 
     for table, why in ((LABELS, "it was labelled"), (SAMPLES, "a sample was drawn from it")):
         for row in store.scan(table, columns=("run_id",)):
             reasons.setdefault(row["run_id"], why)
+    for run_id, tags in project.runs.tags().items():
+        reasons.setdefault(run_id, f"it has the tag {tags[0]}")
     configs = dict.fromkeys(run.config for run in runs)
-    for config, run_id in _baselines(project, set(configs)):
+    for config, run_id in _named_baselines(project, set(configs)):
         reasons.setdefault(run_id, f"it is the baseline of the schedule in {config}")
     for config in configs:
-        own = [run for run in runs if run.config == config]
-        for run in own:
-            reasons.setdefault(run.run_id, f"the next run of {config} reuses its work")
-            if run.status == "completed":
-                break
-        with project.beside(config) as beside:
-            if baseline := last_allowed(beside, replace(own[0], run_id=new_run_id())):
-                reasons.setdefault(baseline.run_id, f"it is the last allowed run of {config}")
-        for run_id in _ancestors(store, own, old - reasons.keys()):
-            reasons.setdefault(run_id, "it decides whether a sensor's later run may be a baseline")
+        with project.beside(config) as own:
+            for run in runs:
+                if run.config != config:
+                    continue
+                # A trial or a variant says nothing of what the next plain run reuses.
+                is_plain = baselines.is_of_the_files(own, run)
+                if is_plain:
+                    reasons.setdefault(run.run_id, f"the next run of {config} reuses its work")
+                if is_plain and run.status == "completed":
+                    break
+            baseline = next(baselines.baselines(own), None)
+        if baseline:
+            reasons.setdefault(baseline.run_id, f"it is the last allowed run of {config}")
     return {run_id: why for run_id, why in reasons.items() if run_id in old}
 
 
-def _ancestors(store: Store, runs: list[Run], going: set[str]) -> Iterator[str]:
-    """The run before each kept sensor run at which `last_allowed` stops: without it, a regression could be accepted."""
-    wanted = False
-    for run in (run for run in runs if run.status == "completed"):
-        if run.trigger != "sensor" or "BLOCK" in store.columns(COMPARISONS, run.run_id, ("release_action",))[0]:
-            if wanted:
-                yield run.run_id
-            wanted = False
-        elif run.run_id not in going:
-            wanted = True
-
-
-def _baselines(project: Project, configs: set[str]) -> Iterator[tuple[str, str]]:
+def _named_baselines(project: Project, configs: set[str]) -> Iterator[tuple[str, str]]:
     for path in sorted(project.root.iterdir()):
         if path.is_file() and (path.name in configs or path.suffix in (".yaml", ".yml")):
             try:
@@ -135,8 +128,8 @@ def _baselines(project: Project, configs: set[str]) -> Iterator[tuple[str, str]]
                     raise
                 continue
             if isinstance(name, str | int):
-                with suppress(ConfigError):
-                    yield path.name, project.runs.find(str(name)).run_id
+                with suppress(ConfigError), project.beside(path.name) as own:
+                    yield path.name, baselines.named_baseline(own, str(name), None).run_id
 
 
 class _Reach:

@@ -1,22 +1,23 @@
 """The scheduled regression eval: its policies, its baseline, and what a fresh execution could overwrite."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+from oloproof_pipeline.automation import baselines
 from oloproof_pipeline.config.deployment import Schedule
 from oloproof_pipeline.config.suite import POLICY_FILE
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.media import uris
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.project.project import Options, Project, StepSummary
 from oloproof_pipeline.release import comparing
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.store.store import Store, scan_file
-from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS, MEDIA
+from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.store.tables import MEDIA
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
-from oloproof_pipeline.values import digest_of, without_secrets
+from oloproof_pipeline.values import digest_of
 
 _REMEDY = "Write under current_case().output_dir, which is new for each execution."
 
@@ -25,7 +26,7 @@ _REMEDY = "Write under current_case().output_dir, which is new for each executio
 class Regression:
     """`comparison` is None where there is no baseline yet."""
 
-    tally: StepSummary
+    summary: StepSummary
     comparison: comparing.Comparison | None
     warning: str | None = None
 
@@ -55,49 +56,42 @@ def check_schedule(project: Project) -> None:
 
 
 def compare_with_baseline(project: Project, run_id: str) -> Regression:
+    """A run that is compared again keeps the baseline that it had."""
     candidate = project.runs.get(run_id)
-    baseline = _named_baseline(project, candidate) or last_allowed(project, candidate)
+    earlier = baselines.first_compared_with(project.store, candidate)
+    if earlier:
+        baseline: Run | None = project.runs.get(earlier)
+    else:
+        baseline = _named_baseline(project, run_id) or next(baselines.baselines(project, run_id), None)
     if baseline is None:
         return Regression(StepSummary(0, digest_of([])), None)
-    tally, comparison = comparing.compare(project, candidate, baseline, comparison_policy(project))
-    new, old = (_outputs(project.store, run) for run in (candidate, baseline))
-    lost = [uri for uri, digest in old.items() if new.get(uri, digest) != digest] if project.runner.paid else []
-    warning = lost and (
-        f"This run overwrote {quantity(len(lost), 'file')} of {baseline.run_id}, "
-        f"such as {without_secrets(lost[0])}. {_REMEDY}"
-    )
-    return Regression(tally, comparison, warning or None)
-
-
-def last_allowed(project: Project, candidate: Run) -> Run | None:
-    """The newest earlier run of the same file that neither its gate nor a comparison blocked.
-
-    A run that the sensor started after a blocked comparison does not count: it reuses the regressed executions,
-    and nobody has accepted them.
-    """
-    found = None
-    for run in _earlier(project, candidate):
-        if "BLOCK" in project.store.columns(COMPARISONS, run.run_id, ("release_action",))[0]:
-            found = None
-            continue
-        found = found or (run if _was_allowed(project.store, run) else None)
-        if found and run.trigger != "sensor":
-            break
-    return found
+    summary, comparison = comparing.compare(project, candidate, baseline, comparison_policy(project))
+    return Regression(summary, comparison, _overwritten_warning(project, candidate, baseline))
 
 
 def overwrite_warning(project: Project) -> str | None:
     """Judged by where the latest run's outputs are."""
     if not (schedule_of(project).fresh and project.config.suite.system.callable):
         return None
-    for run in _earlier(project, None):
-        local = (uri for uri in _outputs(project.store, run) if not uris.is_remote(uri))
-        uri = next((uri for uri in local if OUTPUT_FOLDER not in uri.split("/")), None)
-        return uri and (
-            f"The schedule executes afresh, and the system wrote to {uri}. "
-            f"Writing there again overwrites the evidence of {run.run_id}. {_REMEDY}"
-        )
+    run = next(baselines.earlier_runs(project, None), None)
+    if run is None:
+        return None
+    for uri in _outputs(project.store, run):
+        if not uris.is_remote(uri) and OUTPUT_FOLDER not in uri.split("/"):
+            return (
+                f"The schedule executes afresh, and the system wrote to {uri}. "
+                f"Writing there again overwrites the evidence of {run.run_id}. {_REMEDY}"
+            )
     return None
+
+
+def _overwritten_warning(project: Project, candidate: Run, baseline: Run) -> str | None:
+    new, old = _outputs(project.store, candidate), _outputs(project.store, baseline)
+    lost = [uri for uri, digest in old.items() if new.get(uri, digest) != digest]
+    if not (lost and project.runner.paid):
+        return None
+    files = quantity(len(lost), "file")
+    return f"This run overwrote {files} of {baseline.run_id}, such as {without_secrets(lost[0])}. {_REMEDY}"
 
 
 def _policy(project: Project) -> PolicyFile:
@@ -108,31 +102,12 @@ def _policy(project: Project) -> PolicyFile:
         return project.read_policy(name)
 
 
-def _named_baseline(project: Project, candidate: Run | None) -> Run | None:
-    """`latest` counts from the run before the candidate, as it did when the schedule fired."""
+def _named_baseline(project: Project, before: str | None) -> Run | None:
     name = schedule_of(project).baseline
     if name is None:
         return None
     with project.config.at("schedule", "baseline"):
-        word, _, back = name.partition("~")
-        if candidate and word == "latest" and (back or "0").isdecimal():
-            name = f"latest~{int(back or 0) + project.runs.ids().index(candidate.run_id) + 1}"
-        run = project.runs.find(name)
-        if run.status != "completed":
-            raise ConfigError(f"{run.run_id} is {run.status}, so it cannot be a baseline.")
-    return run
-
-
-def _earlier(project: Project, candidate: Run | None) -> Iterator[Run]:
-    runs = (project.runs.get(run_id) for run_id in project.runs.ids() if not candidate or run_id < candidate.run_id)
-    return (run for run in runs if run.status == "completed" and run.config == project.config_path.name)
-
-
-def _was_allowed(store: Store, run: Run) -> bool:
-    """By its last decision on current evidence: a baseline's files may be overwritten, and its verdicts still hold."""
-    decisions = [next(scan_file(file, ("evidence", "release_action"))) for file in store.history(DECISIONS, run.run_id)]
-    current = [row for row in decisions if row["evidence"] == "current"] or decisions
-    return not current or current[-1]["release_action"] != "BLOCK"
+        return baselines.named_baseline(project, name, before)
 
 
 def _outputs(store: Store, run: Run) -> dict[str, str]:

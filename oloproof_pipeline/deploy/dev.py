@@ -1,5 +1,6 @@
 """`oloproof dev`: Dagster's webserver and daemon, and the workbench, for one project."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -13,30 +14,32 @@ import yaml
 from filelock import FileLock, Timeout
 
 from oloproof_pipeline import definitions
-from oloproof_pipeline.automation import regression
+from oloproof_pipeline.automation import alerts, links, regression
 from oloproof_pipeline.automation.media_sensor import try_project_lock
 from oloproof_pipeline.deploy import launch
 from oloproof_pipeline.deploy.processes import HOST, Service, stopping
 from oloproof_pipeline.errors import ConfigError, OloproofError
+from oloproof_pipeline.network.client import http_client
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store import disk
 
 LOCATION = "oloproof"
 POLL_S = 1
 RELOAD_TIMEOUT_S = 180
+# An error that is mended within this time was an edit in progress, and the webhook is not told.
+EDITING_S = 45
 
 Say = Callable[[str], None]
 
 
 def serve(project: Project, port: int, workbench_port: int, say: Say) -> NoReturn:
     """Until it is interrupted, or one of the servers ends."""
-    shape = _shape(project.config_path)
-    _load(project.config_path, say)
-    home, folder = launch.dagster_home(project), project.store.home / "dev"
     dagster, workbench = f"http://{HOST}:{port}", f"http://{HOST}:{workbench_port}"
+    reloader = Reloader(project.config_path, dagster, say)
+    home, folder = launch.dagster_home(project), project.store.home / "dev"
     with _alone(project, folder), stopping() as services:
         _write_workspace(folder)
-        disk.write_text(project.store.home / definitions.WORKBENCH_FILE, workbench)
+        links.record_workbench(project.store, workbench)
         # Not in the project's folder, whose modules could shadow Dagster's own.
         place = folder, _environment(project, home)
         arguments: tuple[object, ...] = ("dagster", "dev", "--host", HOST, "--port", port, "--log-level", "warning")
@@ -48,9 +51,63 @@ def serve(project: Project, port: int, workbench_port: int, say: Say) -> NoRetur
         say(f"Dagster:   {dagster}\nWorkbench: {workbench}\nCtrl-C stops both.")
         while True:
             _wait(services)
-            if (now := _shape(project.config_path)) != shape:
-                shape = now
-                _reload(project.config_path, dagster, say)
+            reloader.check()
+
+
+class Reloader:
+    """Reloads the code location when the project's files change, also when they have an error.
+
+    Dagster then shows that error and starts no scheduled run, so the last known webhook is told.
+    """
+
+    def __init__(self, config: Path, dagster: str, say: Say) -> None:
+        self._config, self._dagster, self._say = config, dagster, say
+        self._sources = _sources(config)
+        self._webhook: str | None = None
+        self._error: OloproofError | None = None
+        self._tell_at = math.inf
+        self._load()
+
+    def check(self) -> None:
+        sources = _sources(self._config)
+        if sources != self._sources:
+            self._sources = sources
+            self._reload()
+        if self._error and self._webhook and time.monotonic() > self._tell_at:
+            self._tell_at = math.inf
+            try:
+                alerts.post(self._webhook, alerts.unloadable_text(self._name, str(self._error)))
+            except OloproofError as error:
+                self._say(f"Warning: {error}")
+
+    def _load(self) -> None:
+        """Raises here, in a sentence, what the code location would raise as a traceback."""
+        definitions.build_definitions(self._config)
+        with Project(self._config) as project:
+            schedule = project.config.suite.schedule
+            self._name = project.config.suite.project
+            self._webhook = schedule.webhook_address() if schedule and schedule.webhook else None
+            if schedule:
+                regression.check_schedule(project)
+                if warning := regression.overwrite_warning(project):
+                    self._say(f"Warning: {warning}")
+
+    def _reload(self) -> None:
+        try:
+            self._load()
+            self._error = None
+        except OloproofError as error:
+            if self._error is None:
+                self._tell_at = time.monotonic() + EDITING_S
+            self._error = error
+        query = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
+        answered = _ask(self._dagster, query)
+        if self._error:
+            self._say(f"Not reloaded: {self._error}")
+        elif answered:
+            self._say(f"Reloaded {self._config.name}.")
+        else:
+            self._say("Not reloaded: Dagster did not answer. Reload under Deployment.")
 
 
 @contextmanager
@@ -102,7 +159,7 @@ def _wait(services: list[Service]) -> None:
         service.check()
 
 
-def _shape(config_path: Path) -> object:
+def _sources(config_path: Path) -> object:
     """All that the definitions are made from, or else what is wrong with it."""
     try:
         with Project(config_path) as project:
@@ -113,29 +170,7 @@ def _shape(config_path: Path) -> object:
         return str(error)
 
 
-def _load(config: Path, say: Say) -> None:
-    """Raises here, in a sentence, what the code location would raise as a traceback."""
-    definitions.build_definitions(config)
-    with Project(config) as project:
-        if project.config.suite.schedule:
-            regression.check_schedule(project)
-            if warning := regression.overwrite_warning(project):
-                say(f"Warning: {warning}")
-
-
-def _reload(config: Path, dagster: str, say: Say) -> None:
-    try:
-        _load(config, say)
-    except OloproofError as error:
-        say(f"Not reloaded: {error}")
-        return
-    query = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
-    done = _ask(dagster, query).get("reloadRepositoryLocation") == {"__typename": "WorkspaceLocationEntry"}
-    say(f"Reloaded {config.name}." if done else "Not reloaded: Dagster did not answer. Reload under Deployment.")
-
-
 def _ask(dagster: str, query: str) -> dict[str, Any]:
-    with suppress(httpx.HTTPError, ValueError):
-        reply = httpx.post(f"{dagster}/graphql", json={"query": query}, timeout=RELOAD_TIMEOUT_S, trust_env=False)
-        return dict(reply.json().get("data") or {})
+    with suppress(httpx.HTTPError, ValueError), http_client(RELOAD_TIMEOUT_S) as client:
+        return dict(client.post(f"{dagster}/graphql", json={"query": query}).json().get("data") or {})
     return {}

@@ -11,11 +11,10 @@ from datetime import timedelta
 import pytest
 
 from oloproof_pipeline.automation import pruning
-from oloproof_pipeline.automation.regression import last_allowed
+from oloproof_pipeline.automation.baselines import baselines
 from oloproof_pipeline.deploy import launch
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.store.runs import new_run_id
-from oloproof_pipeline.store.tables import PROJECT_TABLES, RUN_TABLES
+from oloproof_pipeline.store.tables import PROJECT_TABLES, RUN_TABLES, TAGS
 from tests.support.model_server import ModelServer
 from tests.support.projects import Catalogue
 
@@ -143,7 +142,8 @@ def test_labels_validations_and_what_a_later_validation_needs_stay(project, judg
     draft = project.suite["evaluators"][2] | {"reads": ["output"]}
     assert project.cli("evaluators", "try", project.write("draft.yaml", draft)).code == 0
     project.draw("c0", 12)
-    project.evaluate()
+    with Project(project.root) as opened:
+        opened.store.write(TAGS, [{"tag": "newest", "run_id": project.evaluate().run_id}])
     before = {table.name: project.sql(f"FROM {table.name}_history ORDER BY ALL") for table in PROJECT_TABLES}
     calls = judge.calls
     done = project.cli(*PRUNE).json
@@ -185,11 +185,18 @@ def test_a_regression_does_not_become_the_schedules_baseline(project):
 
     def baseline():
         with Project(project.root) as pipeline:
-            return last_allowed(pipeline, replace(pipeline.runs.find("latest"), run_id=new_run_id())).run_id
+            return next(baselines(pipeline)).run_id
 
     assert baseline() == project.runs[1]
-    assert sorted(project.cli(*PRUNE).json["runs"]) == [project.runs[0], sensed[0]]
+    assert sorted(project.cli(*PRUNE).json["runs"]) == [project.runs[0], project.runs[2], sensed[0]]
     assert baseline() == project.runs[1]
+
+
+def test_a_tagged_run_stays(project):
+    with Project(project.root) as opened:
+        opened.store.write(TAGS, [{"tag": "shipped", "run_id": project.runs[0]}])
+    done = project.cli(*PRUNE).json
+    assert (done["runs"], done["protected"]) == ([project.runs[1]], {project.runs[0]: "it has the tag shipped"})
 
 
 @pytest.mark.slow

@@ -6,9 +6,12 @@ import pytest
 
 from oloproof import ConfigError, build_definitions
 from oloproof_pipeline.automation import alerts, regression
+from oloproof_pipeline.automation.baselines import baselines
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.project.project import Project
-from tests.support.deployed import Service
+from oloproof_pipeline.store.runs import new_run_id
+from oloproof_pipeline.store.tables import TAGS
+from tests.support.deployed import Service, amend_run
 from tests.support.deployment import Loopback
 from tests.support.projects import Catalogue
 
@@ -28,7 +31,7 @@ def night(project):
     run_id = project.evaluate(**asdict(options)).run_id
     with Project(project.root) as pipeline:
         found = regression.compare_with_baseline(pipeline, run_id)
-        return run_id, found, alerts.blocked_text(pipeline.store, pipeline.runs.get(run_id), found.comparison)
+        return run_id, found, alerts.blocked_text(pipeline.store, pipeline.runs.get(run_id))
 
 
 def test_a_regression_never_becomes_the_baseline_by_itself(project):
@@ -39,10 +42,63 @@ def test_a_regression_never_becomes_the_baseline_by_itself(project):
     project.broken = True
     for _ in range(2):
         _, found, text = night(project)
-        assert "right -100.0 points" in text and text.endswith(good)
+        assert "right -100.0 points" in text and f"against {good}\n" in text
         project.evaluate(trigger="sensor")
     accepted = project.evaluate().run_id
     assert night(project)[1].comparison.baseline.run_id == accepted
+
+
+def test_the_sensors_run_of_broken_code_is_no_baseline(project):
+    good = project.evaluate().run_id
+    project.broken = True
+    project.evaluate(trigger="sensor", fresh=True)
+    for baseline in (None, "latest"):
+        project.set_up(baseline=baseline)
+        _, found, text = night(project)
+        assert (found.comparison.baseline.run_id, "-100.0 points" in text) == (good, True)
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [{"partial": "--limit 1"}, {"overrides": ["system.version=2"]}, {"trigger": "api"}, {"trigger": "schedule"}],
+)
+def test_a_trial_a_variant_or_a_night_that_was_never_compared_is_no_baseline(project, difference):
+    good = project.evaluate().run_id
+    amend_run(project, project.evaluate().run_id, **difference)
+    assert night(project)[1].comparison.baseline.run_id == good
+
+
+def test_a_backfill_neither_accepts_nor_withdraws_a_baseline(project):
+    def backfill(field):
+        project.configure(evaluators=[{"type": "regex", "criterion": "right", "field": "caption", "pattern": field}])
+        return [run["release_action"] for run in project.cli("backfill", "--criterion", "right", "--json").json["runs"]]
+
+    project.write("release.yaml", {"rules": [{"id": "all-right", "metric": "right", "max_failures": 0}]})
+    good = project.evaluate().run_id
+    project.broken = True
+    project.evaluate(fresh=True)
+    assert backfill("blur") == ["BLOCK", "ALLOW"]
+    with Project(project.root) as opened:
+        assert [run.run_id for run in baselines(opened)] == [good]
+
+
+def test_a_tag_names_the_baseline(project):
+    shipped, _ = project.evaluate().run_id, project.evaluate()
+    with Project(project.root) as opened:
+        opened.store.write(TAGS, [{"tag": "shipped", "run_id": shipped}])
+    project.set_up(baseline="shipped")
+    assert night(project)[1].comparison.baseline.run_id == shipped
+
+
+def test_a_finished_run_is_never_called_stopped_and_a_broken_file_is_named(project):
+    project.evaluate()
+    project.broken = True
+    run_id, _, text = night(project)
+    config = project.root / "oloproof.yaml"
+    assert alerts.ended_text(config, "captions", run_id, "stopped", "The webhook answered 503.") == text
+    project.write("oloproof.yaml", "project: [")
+    told = alerts.ended_text(config, "captions", new_run_id(), "stopped", "Could not load the job.")
+    assert "stopped\noloproof.yaml:1" in told
 
 
 def test_a_named_baseline_and_a_policy_with_rules_for_the_run(project):

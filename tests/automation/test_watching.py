@@ -8,9 +8,9 @@ import pytest
 
 from oloproof_pipeline.automation import file_scan
 from oloproof_pipeline.automation.media_sensor import watch
-from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.project.project import Project
-from tests.support.deployed import QUICK, Thumbnails
+from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.project.project import Project, stop_reason
+from tests.support.deployed import QUICK, Thumbnails, amend_run
 from tests.support.deployment import Loopback
 from tests.support.media_servers import bucket
 from tests.support.model_server import Reply
@@ -141,15 +141,15 @@ def test_a_system_that_changes_its_own_input_is_not_chased_for_ever(app):
     assert (sensor.settle(10), "each run changes" in sensor.last.message) == (["calls.log"] * 2, True)
 
 
-def test_a_sweep_goes_on_over_ticks_with_a_small_cursor(project, monkeypatch):
+def test_a_scan_goes_on_over_ticks_with_a_small_cursor(project, monkeypatch):
     monkeypatch.setattr(file_scan, "LOCAL_BATCH", 4)
     for number, case_id in enumerate(project.ids):
         project.replace(case_id, seed=90 + number)
     sensor = Sensor(project)
     sensor.cursor = "typed into the UI"
-    ticks = [sensor.tick(sweep_s=0) for _ in range(6)]
+    ticks = [sensor.tick(scan_s=0) for _ in range(6)]
     assert ticks[:5] == [None] * 5 and ticks[5].text.endswith("thumbs/c4.png and 1 more")
-    assert "sha256" not in json.dumps(json.loads(sensor.cursor)["sweep"])
+    assert "sha256" not in json.dumps(json.loads(sensor.cursor)["scan"])
 
 
 def test_remote_media_are_watched_without_downloading_the_unchanged(tmp_path):
@@ -187,3 +187,43 @@ def test_objects_in_a_bucket_are_watched_without_downloading_the_unchanged(tmp_p
         assert (sensor.settle(2), store.downloads) == ([], [])
         store.put("c1.png", (project.root / "photos/c2.png").read_bytes())
         assert (sensor.settle(), set(store.downloads)) == ([store.uri("c1.png")], {"c1.png"})
+
+
+@pytest.mark.parametrize(
+    "difference", [{"partial": "--limit 1"}, {"overrides": ["system.version=2"]}, {"trigger": "api"}]
+)
+def test_a_trial_or_a_variant_neither_starts_a_run_nor_hides_a_change(app, difference):
+    app.evaluate()
+    app.edit("app.py", "(64, 48)", "(60, 45)")
+    amend_run(app, app.evaluate().run_id, **difference)
+    app.edit("app.py", "(60, 45)", "(64, 48)")
+    sensor = Sensor(app)
+    assert sensor.settle() == []
+    app.edit("app.py", "(64, 48)", "(60, 45)")
+    assert sensor.settle() == ["app.py"]
+
+
+@pytest.mark.parametrize("trigger", ["sensor", "ui"])
+def test_a_cancelled_run_is_not_started_again(app, trigger):
+    app.evaluate()
+    sensor = Sensor(app)
+    app.edit("app.py", "(64, 48)", "(60, 45)")
+    if trigger == "sensor":
+        assert (sensor.tick(), sensor.tick().text) == (None, "app.py")
+    amend_run(app, app.evaluate(trigger=trigger).run_id, status="stopped", stop_reason=stop_reason(KeyboardInterrupt()))
+    assert (sensor.settle(), "was cancelled" in sensor.last.message) == ([], True)
+    app.edit("app.py", "(60, 45)", "(56, 42)")
+    assert sensor.settle() == ["app.py"]
+
+
+def test_mending_a_broken_policy_starts_the_run(app):
+    app.evaluate()
+    sensor = Sensor(app)
+    app.draw("c0", 99)
+    assert (sensor.tick(), sensor.tick().text) == (None, "photos/c0.png")
+    app.edit("release.yaml", "metric: fits", "metric: fist")
+    with pytest.raises(ConfigError, match="fist"):
+        sensor.tick()
+    app.edit("release.yaml", "metric: fist", "metric: fits # mended")
+    assert sensor.settle() == ["photos/c0.png"]
+    assert " run " not in sensor.cursor

@@ -126,7 +126,7 @@ def test_the_ui_shows_the_graph_a_partition_and_a_failed_rule(tmp_path, judge):
         page.goto(f"{dev.url}/assets/catalogue/verdicts/same_photo?view=partitions&partition={run_id}")
         for words in ("pass rate", "rows computed", "failing cases", "c4"):
             page.get_by_text(words, exact=True).first.wait_for()
-        case = page.get_by_role("link", name="position 4").first.get_attribute("href")
+        case = page.get_by_role("link", name="case 5").first.get_attribute("href")
         assert case.endswith(f"/runs/{run_id}/cases/4")
 
         page.goto(f"{dev.url}/assets/catalogue/gate_decisions?view=checks&checkDetail=same_photo")

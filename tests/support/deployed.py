@@ -2,11 +2,20 @@
 
 import json
 import shutil
+from dataclasses import asdict, replace
 
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.store.tables import RUNS
 from tests.support.deployment import Loopback
 from tests.support.projects import Catalogue, Folder
 
 QUICK = {"interval_s": 1, "settle_s": 0}
+
+
+def amend_run(folder, run_id, **columns):
+    """Store a run's row again, as a run that was started in another way would have left it."""
+    with Project(folder.root) as project:
+        project.store.write(RUNS, [asdict(replace(project.runs.get(run_id), **columns))], run_id)
 
 
 class Thumbnails(Catalogue):
