@@ -30,7 +30,8 @@ class ServedModel(Block):
     model: str = Field(min_length=1)
     base_url: str | None = None
     api_key_env: str | None = None
-    timeout_s: float = Field(default=60, gt=0, le=86_400)
+    # As long as the vendors' own clients wait: a call that times out has been paid for, and thinking takes minutes.
+    timeout_s: float = Field(default=600, gt=0, le=86_400)
     requests_per_minute: float | None = Field(default=None, ge=0.01)
     extra_body: dict[str, JsonValue] = Field(default={})
 

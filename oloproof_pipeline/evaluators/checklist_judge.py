@@ -1,5 +1,7 @@
 """checklist_judge: a model answers yes-or-no questions about a case in one call. The score is the share of yes."""
 
+import json
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from oloproof_pipeline.evaluators.judge.session import JudgeSession
 
 MAX_QUESTIONS = 100
+_LIST_AS_TEXT = re.compile(r"""\s*\[\s*["'\]]""")
 _DEFAULT_RUBRIC = "Answer yes only where the output plainly shows it."
 
 
@@ -92,16 +95,23 @@ class ChecklistJudge(CaseJudge):
 
 
 def _questions_in(given: Any) -> tuple[str, ...]:
-    """A list of questions, or text with one on each line, as a spreadsheet's cell holds them."""
-    lines = given.splitlines() if isinstance(given, str) else given
-    if isinstance(given, str) and given.lstrip().startswith(('["', "['")):
-        raise ValueError("the questions are a list that was saved as text; give a real list, or one question a line")
+    """A list of questions, or what a spreadsheet's cell holds: one on each line, or a list in JSON."""
+    lines = _lines_of(given) if isinstance(given, str) else given
     if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
         raise ValueError("the questions must be a list of texts; in YAML, quote a question that has a colon")
     questions = tuple(line.strip() for line in lines if line.strip())
     if len(questions) > MAX_QUESTIONS:
         raise ValueError(f"{len(questions)} questions are above the limit of {MAX_QUESTIONS}")
     return questions
+
+
+def _lines_of(text: str) -> Any:
+    if not _LIST_AS_TEXT.match(text):
+        return text.splitlines()
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError("the list of questions is not JSON; use double quotes, or one question a line") from None
 
 
 def _verdict(questions: Sequence[str], answers: tuple[bool, ...], rationale: str) -> Verdict:

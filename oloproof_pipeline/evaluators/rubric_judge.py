@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import FiniteFloat
+
 from oloproof_pipeline.evaluators.base import Subject, Verdict
 from oloproof_pipeline.evaluators.judge import prompt
 from oloproof_pipeline.evaluators.judge.answers import PassOrFail, ScoreOnScale, has_words
@@ -17,7 +19,7 @@ _TOKENS_OF_A_BARE_VERDICT = 8
 
 class RubricJudge(CaseJudge):
     type: Literal["rubric_judge"] = "rubric_judge"
-    scale: tuple[float, float] | None = None
+    scale: tuple[FiniteFloat, FiniteFloat] | None = None
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)

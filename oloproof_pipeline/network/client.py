@@ -39,11 +39,14 @@ def http_client(
 
 
 class _Transport(httpx.BaseTransport):
-    """Keeps a pool for each origin, so that a redirect gets its own choice of proxy."""
+    """Keeps a pool for each origin, so that a redirect gets its own choice of proxy.
+
+    Each thread has its own pools, since httpx spends quadratic time on one that holds dozens of connections.
+    """
 
     def __init__(self, tls: ssl.SSLContext | None, max_wait_s: float) -> None:
         self._tls, self._max_wait_s = tls, max_wait_s
-        self._pools: dict[tuple[str, str, int | None], httpx.HTTPTransport] = {}
+        self._pools: dict[tuple[int, str, str, int | None], httpx.HTTPTransport] = {}
         self._lock = threading.Lock()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -65,10 +68,11 @@ class _Transport(httpx.BaseTransport):
 
     def _pool(self, url: httpx.URL) -> httpx.HTTPTransport:
         origin = (url.scheme, url.host, url.port)
+        key = (threading.get_ident(), *origin)
         with self._lock:
-            if origin not in self._pools:
-                self._pools[origin] = self._new_pool(url.scheme, proxy_for(*origin))
-            return self._pools[origin]
+            if key not in self._pools:
+                self._pools[key] = self._new_pool(url.scheme, proxy_for(*origin))
+            return self._pools[key]
 
     def _new_pool(self, scheme: str, proxy_url: str | None) -> httpx.HTTPTransport:
         secure_proxy = proxy_url is not None and proxy_url.lower().startswith("https:")

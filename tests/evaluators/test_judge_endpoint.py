@@ -8,7 +8,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
-from threading import Barrier
+from threading import Barrier, Event
 
 import pytest
 
@@ -17,6 +17,7 @@ from oloproof_pipeline.evaluators.judge import endpoint
 from oloproof_pipeline.evaluators.judge.connections import MAX_REPLY_BYTES
 from tests.support.judging import judge_of, opened, services_of, subject_of, verdict_of
 from tests.support.model_server import ModelServer, Reply
+from tests.support.proxies import Proxy
 
 KEY = "sk-test-0123456789"
 
@@ -100,6 +101,10 @@ def test_an_odd_retry_after_is_an_ordinary_retry(server, value):
         (Reply(402), "no quota left"),
         (Reply(429, {"error": {"type": "insufficient_quota", "message": "Pay"}}), "no quota left"),
         (Reply(400, {"error": {"message": "Your credit balance is too low to go on"}}), "no quota left"),
+        (Reply(429, {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}), "no quota left"),
+        (Reply(400, {"error": {"message": "You have reached your specified API usage limits."}}), "no quota left"),
+        (Reply(200, {"error": {"code": 402, "message": "Insufficient credits"}}), "no quota left"),
+        (Reply(403, {"error": {"type": "permission_error", "message": "Your API key may not."}}), "key may not"),
         (Reply(429, headers={"Retry-After": "86400"}), "wait of 86400 s"),
         (Reply(503, headers={"Retry-After": formatdate(time.time() + 86400, usegmt=True)}), "asks for a wait"),
     ],
@@ -111,6 +116,54 @@ def test_a_fatal_answer_stops_the_run_and_all_later_calls(server, reply, said):
             with pytest.raises(RunStopped, match=said):
                 evaluate(subject_of())
     assert server.calls == 1
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"code": 403, "message": 'm requires moderation. Your input was flagged for "violence"'},
+        {"code": 403, "message": "Forbidden", "metadata": {"reasons": ["violence"], "flagged_input": "my key"}},
+    ],
+)
+def test_a_flagged_input_costs_only_its_own_case(server, error):
+    server.decide = lambda request: request.output >= 12 or Reply(403, {"error": error})
+    with opened(judge_of(server)) as evaluate:
+        found = outcomes(evaluate, 14, threads=1)
+    assert all("refused this case's content" in str(error) for error in found[:12])
+    assert (found[12:], server.calls) == (["pass"] * 2, 14)
+
+
+def test_a_403_that_gives_no_cause_stops_the_run_only_if_every_call_gets_it(server):
+    server.decide = lambda request: request.output == 1 or Reply(403, {"error": {"message": "Blocked."}})
+    with opened(judge_of(server)) as evaluate:
+        assert outcomes(evaluate, 2, threads=1)[1] == "pass"
+        with pytest.raises(RunStopped, match="Blocked"):
+            for _ in range(endpoint.FAILED_CALLS_TO_GIVE_UP):
+                outcomes(evaluate, 1)
+
+
+def test_an_error_inside_a_200_is_treated_as_its_own_status(server):
+    server.script(Reply(200, {"error": {"code": 502, "message": "Upstream is down"}}))
+    assert (verdict_of(judge_of(server)).status, server.calls) == ("pass", 2)
+    partial = server.completion('{"pass": true}')
+    partial.body["choices"][0]["error"] = {"code": 400, "message": "Context is too long"}
+    server.script(partial)
+    with pytest.raises(NoAnswer, match="answered 200 with an error: Context is too long"):
+        verdict_of(judge_of(server))
+
+
+def test_a_server_that_says_not_to_retry_is_obeyed(server):
+    server.script(Reply(500, "No use.", {"x-should-retry": "false"}))
+    with pytest.raises(NoAnswer, match="No use"):
+        verdict_of(judge_of(server))
+    assert server.calls == 1
+
+
+def test_a_refused_key_stops_with_the_calls_that_were_in_flight():
+    with ModelServer(key="another") as server, opened(judge_of(server), concurrency=4) as evaluate:
+        with pytest.raises(RunStopped, match="No key was sent"):
+            outcomes(evaluate, 200, threads=16)
+        assert server.calls <= 4
 
 
 def test_an_echoed_key_is_not_in_the_message(monkeypatch):
@@ -227,6 +280,34 @@ def test_a_proxy_is_not_used_for_loopback(server, monkeypatch):
         monkeypatch.setenv("no_proxy", "")
         assert verdict_of(judge_of(server)).status == "pass"
     assert proxy.connections == 0
+
+
+@pytest.fixture(params=["direct", "http", "socks5"])
+def routed_judge(request, server, monkeypatch):
+    """The proxy takes every host to `server`."""
+    with Proxy(server.port) as proxy:
+        monkeypatch.setenv("http_proxy", f"{request.param}://{proxy.address}")
+        monkeypatch.setenv("no_proxy", "fd00::/8")
+        yield judge_of(server, base_url=server.url if request.param == "direct" else "http://judge.test/v1")
+    assert bool(proxy.asked) == (request.param != "direct")
+
+
+def test_every_route_retries_and_gives_a_verdict(server, routed_judge):
+    server.script(Reply(hang_up=True))
+    assert (verdict_of(routed_judge).status, server.calls) == ("pass", 2)
+
+
+def test_ending_a_run_wakes_the_calls_that_wait(server, routed_judge):
+    arrived, release = Event(), Event()
+    server.decide = lambda request: arrived.set() or release.wait(60)
+    with ThreadPoolExecutor(1) as pool:
+        with opened(routed_judge) as evaluate:
+            waiting = pool.submit(evaluate, subject_of())
+            assert arrived.wait(30)
+        try:
+            assert isinstance(waiting.exception(30), RunStopped)
+        finally:
+            release.set()
 
 
 def test_judges_of_one_model_share_its_concurrency_and_connections(server):

@@ -91,6 +91,41 @@ def test_pictures_above_anthropics_limits_are_made_to_fit(tmp_path):
     assert [image.size for image in shown(server.requests[0])] == [(1200, 1200), (8000, 80)]
 
 
+@pytest.mark.parametrize("flavour", ["openai", "anthropic"])
+def test_a_48_megapixel_photo_is_reduced(tmp_path, flavour):
+    huge = recorded(saved(Image.new("L", (8000, 6000), 90), tmp_path / "huge.jpg"))
+    with ModelServer(flavour) as server:
+        verdict = verdict_of(judge_of(server, media="output"), huge)
+    (sent,) = shown(server.requests[0])
+    assert 29_000_000 < sent.width * sent.height <= 30_000_000
+    assert verdict.details["media"][0]["conversion"].startswith("jpeg 8000x6000 sent as jpeg 632")
+
+
+@pytest.mark.parametrize("cap", [{"max_image_side": 160}, {"max_image_megapixels": 0.0194}])
+def test_a_size_cap_and_detail_hold_for_pictures_and_frames(tmp_path, cap):
+    files = recorded(saved(photo(), tmp_path / "a.png")), recorded(clip(tmp_path / "v.mp4", [photo()] * 2))
+    with ModelServer("openai") as server:
+        verdict_of(judge_of(server, media="output", video_frames=1, detail="low", **cap), *files)
+    (request,) = server.requests
+    assert [image.size for image in shown(request)] == [(160, 120)] * 2
+    assert [part["image_url"]["detail"] for part in request.body["messages"][0]["content"][1:]] == ["low"] * 2
+
+
+@pytest.mark.parametrize(("options", "count"), [({}, 1), ({"detail": "high"}, 0)])
+def test_a_costly_picture_warns_unless_its_cost_was_chosen(server, tmp_path, monkeypatch, options, count):
+    monkeypatch.setattr(session, "COSTLY_PIXELS", 50_000)
+    warnings = []
+    with opened(judge_of(server, media="output", **options), warn=warnings.append) as evaluate:
+        evaluate(subject_of(recorded(saved(photo(), tmp_path / "a.png"))))
+    assert len(warnings) == count and all("max_image_side" in warning for warning in warnings)
+
+
+def test_the_successor_of_whisper_is_given_a_list_of_languages(server, tmp_path):
+    transcriber = {"model": "gpt-transcribe", "base_url": server.url, "language": "de"}
+    verdict_of(judge_of(server, media="output", transcriber=transcriber), recorded(wav(tmp_path / "a.wav", tone())))
+    assert server.transcriptions[0].fields["languages[]"] == "de"
+
+
 def test_pictures_share_the_limit_of_a_request(server, tmp_path, monkeypatch):
     monkeypatch.setattr(providers.ChatCompletions, "limits", providers.Limits(10**6, 100_000, 8000))
     verdict_of(judge_of(server, media="output"), *[recorded(saved(noise(300), tmp_path / "a.png"))] * 5)

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from oloproof_pipeline.errors import ConfigError
-from tests.support.judging import judge_of, verdict_of
+from oloproof_pipeline.errors import ConfigError, NoAnswer
+from tests.support.judging import judge_of, opened, subject_of, verdict_of
 from tests.support.model_server import ModelServer
 
 UNSTARTED = ModelServer(port=1)
@@ -28,6 +28,10 @@ WHISPER = {"model": "whisper", "base_url": UNSTARTED.url}
         ({"provider": "anthropic", "audio": "native"}, "anthropic takes no audio"),
         ({"video_audio": True}, "needs a transcriber"),
         ({"reads": []}, "would see nothing"),
+        ({"extra_body": {"stream": True}}, "cannot set stream"),
+        ({"omit": "temperature", "temperature": 1}, "both set and under omit"),
+        ({"provider": "anthropic", "omit": ["max_tokens"]}, "anthropic requires max_tokens"),
+        ({"provider": "anthropic", "detail": "low"}, "anthropic takes no detail"),
         *[({"video_frames": frames}, "count from 1 to 20") for frames in (0, 21, [], [-1], [1] * 21, 1.5, True, "x")],
     ],
 )
@@ -48,12 +52,24 @@ def test_a_wrong_option_is_named(tmp_path, options, said):
         {"media": "all"},
         {"video_frames": [4]},
         {"structured_output": True},
+        {"detail": "low"},
+        {"max_image_side": 512},
+        {"omit": ["temperature"]},
+        {"extra_body": {"reasoning_effort": "low"}},
+        {"reference_field": "photo"},
         {"transcriber": WHISPER | {"model": "other"}},
     ],
 )
 def test_what_can_change_a_verdict_changes_the_version(change):
     options = {"transcriber": WHISPER}
     assert judge_of(UNSTARTED, **options | change).version != judge_of(UNSTARTED, **options).version
+
+
+def test_a_judge_keeps_the_version_that_its_first_release_gave_it():
+    options = {"temperature": 0, "max_tokens": 99, "media": "all", "structured_output": True}
+    judge = judge_of(UNSTARTED, provider="anthropic", base_url=None, **options)
+    assert judge.work_version == "sha256:60907c5f97a71356e6c3fc89340ede5363fcfe5182f7be36fece2eb1b6031491"
+    assert judge.version == "sha256:e02bff08549fc6bb591df55cdad24cd93655732c8d57c763b2f12a3f3e3f4c85"
 
 
 def test_how_a_model_is_reached_does_not_change_the_version():
@@ -106,6 +122,8 @@ def test_a_key_that_no_header_can_hold_is_refused_without_showing_it(monkeypatch
     [
         ("openai_compatible", {}, {"temperature": 0, "max_tokens": 1024}),
         ("openai_compatible", {"temperature": 0.5, "max_tokens": 9}, {"temperature": 0.5, "max_tokens": 9}),
+        ("openai_compatible", {"model": "reasoning", "omit": ["temperature", "max_tokens"]}, {}),
+        ("openai", {"extra_body": {"reasoning_effort": "low"}}, {"reasoning_effort": "low"}),
         ("openai", {"model": "reasoning"}, {}),
         ("openai", {"model": "reasoning", "max_tokens": 900}, {"max_completion_tokens": 900}),
         ("openai", {"temperature": 0}, {"temperature": 0}),
@@ -127,6 +145,27 @@ def test_structured_output_sends_a_strict_schema(flavour, field):
     with ModelServer(flavour) as server:
         assert verdict_of(judge_of(server, structured_output=True)).status == "pass"
     assert field in server.requests[0].body
+
+
+def test_a_model_that_refuses_the_temperature_is_told_how_to_omit_it():
+    with ModelServer() as server, pytest.raises(NoAnswer, match=r"set `omit: \[temperature\]`"):
+        verdict_of(judge_of(server, model="reasoning"))
+
+
+def test_extra_fields_join_a_mapping_that_the_request_already_has():
+    with ModelServer("anthropic") as server:
+        verdict_of(judge_of(server, structured_output=True, extra_body={"output_config": {"effort": "low"}}))
+    assert set(server.requests[0].body["output_config"]) == {"format", "effort"}
+
+
+def test_a_placeholder_in_a_rubric_is_warned_of_and_sent_as_it_stands():
+    warnings = []
+    with ModelServer() as server:
+        for rubric in ("Is {{ output }} polite?", 'Answer as {"a": {"b": 1}}.'):
+            with opened(judge_of(server, rubric_text=rubric), warn=warnings.append) as evaluate:
+                evaluate(subject_of())
+            assert server.requests[-1].rubric == rubric
+    assert len(warnings) == 1 and "{{ output }} is sent to the judge as it stands" in warnings[0]
 
 
 def test_the_request_has_the_layout_that_stand_ins_parse_and_only_the_fields_read():

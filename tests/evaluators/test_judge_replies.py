@@ -282,6 +282,12 @@ def test_a_judge_that_never_gives_a_verdict_is_soon_not_asked_and_its_reply_is_s
     assert all(r"{\"score\": 5}" in text for text in reasons + warnings)
 
 
+def test_a_judge_that_has_given_a_verdict_is_asked_through_a_run_of_hard_cases():
+    with ModelServer() as server, opened(judge_of(server)) as evaluate:
+        server.decide = lambda request: not 1 <= request.output <= 20 or "Hmm."
+        assert reasons_of(evaluate, 24)[21:] == ["The double says so."] * 3
+
+
 def test_asking_resumes_when_only_the_first_cases_were_at_fault():
     with ModelServer() as server, opened(judge_of(server)) as evaluate:
         server.decide = lambda request: request.output >= 4 or "Hmm."

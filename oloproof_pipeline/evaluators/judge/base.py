@@ -157,8 +157,6 @@ class CaseJudge(ModelJudge, ScoreEvaluator):
 
     def check_thresholds(self, low: float, high: float) -> None:
         """Raises ValueError for a threshold that every score meets, or none."""
-        if self.score_range is not None:
-            raise ValueError(f"{self.type} takes no score_range: its scores run from {low:g} to {high:g}")
         if self.pass_at_least is not None and not low < self.pass_at_least <= high:
             raise ValueError(f"pass_at_least must be above {low:g} and at most {high:g}, or all cases would end alike")
         if self.pass_at_most is not None and not low <= self.pass_at_most < high:

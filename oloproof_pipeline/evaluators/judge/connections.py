@@ -1,7 +1,7 @@
 """HTTP posts with a whole deadline and a cap on the reply, over connections that are kept open.
 
-A direct call uses `http.client`, which takes a third of httpx's processor time. A call through a proxy uses httpx,
-which speaks every kind.
+A direct call uses `http.client`, which takes the least processor time (benchmarks/judge_calls.py). A call through a
+proxy uses httpx, which speaks every kind.
 """
 
 import http.client
@@ -10,6 +10,7 @@ import socket
 import ssl
 import threading
 import time
+import weakref
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, quote, urlsplit
@@ -170,9 +171,7 @@ class _Connection:
         return False
 
     def interrupt(self) -> None:
-        # The plain socket's method, since TLS's own is not safe while another thread reads.
-        with suppress(OSError):
-            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+        _wake_reader(self._socket)
 
     def close(self) -> None:
         self._socket.close()
@@ -227,6 +226,8 @@ class ProxyConnections:
 
         self._base = base
         self._client = http_client(CONNECT_TIMEOUT_S, headers=_HEADERS, max_wait_s=0)
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self._lock = threading.Lock()
 
     def post(self, post: Post, timeout_s: float) -> Response:
         import httpx
@@ -235,8 +236,11 @@ class ProxyConnections:
         url = self._base._replace(path=self._base.path + post.route).geturl()
         timeout = httpx.Timeout(timeout_s, connect=min(CONNECT_TIMEOUT_S, timeout_s))
         body = bytearray()
+        trace = {"trace": self._note_socket}
         try:
-            with self._client.stream("POST", url, headers=post.headers, content=post.body, timeout=timeout) as reply:
+            with self._client.stream(
+                "POST", url, headers=post.headers, content=post.body, timeout=timeout, extensions=trace
+            ) as reply:
                 for chunk in reply.iter_bytes():
                     body += chunk
                     if len(body) > post.max_reply_bytes:
@@ -253,4 +257,19 @@ class ProxyConnections:
         return Response(reply.status_code, dict(reply.headers), bytes(body))
 
     def close(self) -> None:
+        """Also wakes the threads that wait for a reply."""
+        with self._lock:
+            for connected in self._sockets:
+                _wake_reader(connected)
         self._client.close()
+
+    def _note_socket(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+            with self._lock:
+                self._sockets.add(info["return_value"].get_extra_info("socket"))
+
+
+def _wake_reader(connected: socket.socket) -> None:
+    # The plain socket's method, since TLS's own is not safe while another thread reads.
+    with suppress(OSError):
+        socket.socket.shutdown(connected, socket.SHUT_RDWR)

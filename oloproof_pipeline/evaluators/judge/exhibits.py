@@ -9,6 +9,7 @@ from oloproof_pipeline.config.served_model import ChatModel
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.judge import images, prompt
 from oloproof_pipeline.evaluators.judge.providers import Attachment, Limits, limits_of
+from oloproof_pipeline.evaluators.judge.redact import may_hold_tags
 from oloproof_pipeline.evaluators.judge.transcription import (
     AS_SPEECH,
     Recording,
@@ -173,7 +174,8 @@ def _add_sound(exhibit: Exhibit, limits: Limits, strip_metadata: bool) -> str | 
         _note_no_sound(exhibit)
         return None
     found = known_format(file)
-    if found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes and not strip_metadata:
+    taken = found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes
+    if taken and not (strip_metadata and may_hold_tags(found.name, file.read())):
         attachment, conversion = Attachment(found, file.read()), None
     elif (facts.samples + 100) * facts.channels * 2 <= limits.attachment_bytes:
         # The model may be asked how it sounds, so rate and channels are kept where they fit.

@@ -91,6 +91,8 @@ def _hint(status: int, message: str) -> str:
     refused = [name for name in ("temperature", "max_tokens") if name in message]
     if refused and re.search("support|deprecated", message):
         return f". To send none, set `omit: [{', '.join(refused)}]`"
+    if re.search("response_format|json_schema", message) and "support" in message:
+        return ". If structured_output is set, remove it"
     return ""
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.judge.providers import Attachment, Limits
+from oloproof_pipeline.evaluators.judge.redact import may_hold_tags
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.formats import FORMATS
 
@@ -29,20 +30,21 @@ class Picture(NamedTuple):
 
 
 def attach_picture(file: MediaFile, limits: Limits, convert: bool, strip_metadata: bool = False) -> Picture:
-    """With `strip_metadata`, a converted copy is sent even where the file itself would do."""
+    """With `strip_metadata`, a file that holds tags or comments is sent as a converted copy too."""
     from oloproof_pipeline.media.picture import as_seen, inspect_picture
 
     facts = inspect_picture(file)
     taken = (facts.plain and facts.format in _EVERYWHERE) if convert else facts.format in _BY_VENDORS
     fits = file.item.size_bytes <= limits.attachment_bytes and _scale_to_fit(facts.width, facts.height, limits) == 1
-    if taken and fits and not (convert and strip_metadata):
+    if taken and fits and not (convert and strip_metadata and may_hold_tags(facts.format, file.read())):
         return Picture(Attachment(FORMATS[facts.format], file.read()), facts.width * facts.height)
     if not convert and not taken:
         raise NoAnswer("unsupported_media", f"{file.item.label}: judges take no {facts.format}, {_NEVER}")
     if not convert:
         limit = f"{limits.attachment_bytes:,} bytes, {limits.side_px} px a side or {limits.pixels:,} pixels"
         raise NoAnswer("media_too_large", f"{file.item.label}: above the limit of {limit}, {_NEVER}")
-    lossless = strip_metadata or facts.format not in _LOSSY
+    # A copy that is made only to lose its tags keeps every pixel.
+    lossless = (taken and fits) or facts.format not in _LOSSY
     attachment, (width, height) = encode(as_seen(file), limits, lossless)
     note = f", the first of {facts.frames} frames" if facts.frames > 1 else ""
     sent = f"{attachment.format.name} {width}x{height}{note}"

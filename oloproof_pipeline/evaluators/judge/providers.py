@@ -103,7 +103,7 @@ class ChatCompletions:
 
 
 class Messages:
-    limits = Limits(attachment_bytes=3_932_160, request_bytes=23_000_000, side_px=8000, pixels=8000**2)
+    limits = Limits(attachment_bytes=3_932_160, request_bytes=23_000_000, side_px=8000)
 
     def request(
         self, model: ChatModel, key: str | None, text: str, attachments: Sequence[Attachment], schema: Schema | None
@@ -137,6 +137,9 @@ def api_of(model: ChatModel) -> ChatCompletions | Messages:
 def limits_of(model: ChatModel) -> Limits:
     """The provider's limits, but for those that the options set."""
     usual = api_of(model).limits
+    if model.prepare_images == "never":
+        # Only OpenAI refuses a picture for its area, so one that cannot be reduced is still sent.
+        usual = usual._replace(pixels=usual.side_px**2)
     return Limits(
         attachment_bytes=model.max_attachment_bytes or usual.attachment_bytes,
         request_bytes=model.max_request_bytes or usual.request_bytes,

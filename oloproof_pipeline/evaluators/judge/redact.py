@@ -1,4 +1,4 @@
-"""Removing keys and base64 from a server's words before they are stored, since servers echo both."""
+"""What must not be passed on: the keys and base64 that servers echo, and the tags that say who made a file."""
 
 import re
 
@@ -7,6 +7,17 @@ from oloproof_pipeline.values import storable
 _BASE64 = re.compile(r"(?<=;base64,)[\w+/=\\.-]+|[A-Za-z0-9+/\\]{64,}={0,2}", re.ASCII)
 # Local servers take placeholders such as "x" or "EMPTY", which are ordinary text.
 _SHORTEST_SECRET = 8
+# The chunks and segments that hold text. A chance match in the data costs only a needless copy.
+_TAGS = {
+    "png": re.compile(rb"tEXt|zTXt|iTXt|eXIf|caBX"),
+    "jpeg": re.compile(rb"\xff[\xe1\xe3-\xed\xef\xfe]"),
+    "wav": re.compile(rb"LIST|id3 |ID3 |bext|iXML|_PMX"),
+}
+
+
+def may_hold_tags(format_name: str, data: bytes) -> bool:
+    """Generators write their checkpoint's name into such tags."""
+    return format_name not in _TAGS or bool(_TAGS[format_name].search(data))
 
 
 def redact(text: str, key: str | None, limit: int | None = None) -> str:

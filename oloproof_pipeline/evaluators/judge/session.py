@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 KEPT_REPLY_CHARACTERS = 20_000
 UNREADABLE_CASES_TO_GIVE_UP = 4
+# A judge that has given a verdict knows the format, and hard cases often stand together in a dataset.
+UNREADABLE_CASES_AFTER_A_VERDICT = 25
 UNREADABLE = "judge_reply_unreadable"
 NO_RATIONALE = "The judge gave no rationale."
 COSTLY_PIXELS = 8_000_000
@@ -121,8 +123,8 @@ class JudgeSession:
         if not last.refused and self._streak.extend(problem):
             self.warn_once(
                 UNREADABLE,
-                f"{self._criterion} got no verdict for {UNREADABLE_CASES_TO_GIVE_UP} cases in a row, so most others "
-                f"are not asked. Last, {problem}",
+                f"{self._criterion} got no verdict for several cases in a row, so most others are not asked. "
+                f"Last, {problem}",
             )
         reason = f"asked twice; {problem}" if len(replies) > 1 else problem
         return Verdict("missing", reason, UNREADABLE, details={"raw_reply": raw})
@@ -160,12 +162,13 @@ class _UnreadableStreak:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._cases = self._trials = self._to_skip = 0
+        self._limit = UNREADABLE_CASES_TO_GIVE_UP
         self._problem = ""
 
     def check(self) -> None:
         """Raises NoAnswer if this case is not to be asked."""
         with self._lock:
-            if self._cases < UNREADABLE_CASES_TO_GIVE_UP:
+            if self._cases < self._limit:
                 return
             if not self._to_skip:
                 self._plan_next_trial()
@@ -177,7 +180,7 @@ class _UnreadableStreak:
         """Counts a case with no verdict. True if that ends the asking."""
         with self._lock:
             self._cases, self._problem = self._cases + 1, problem
-            if self._cases != UNREADABLE_CASES_TO_GIVE_UP:
+            if self._cases != self._limit:
                 return False
             self._plan_next_trial()
             return True
@@ -185,6 +188,7 @@ class _UnreadableStreak:
     def reset(self) -> None:
         with self._lock:
             self._cases = self._trials = 0
+            self._limit = UNREADABLE_CASES_AFTER_A_VERDICT
 
     def _plan_next_trial(self) -> None:
         self._trials += 1
