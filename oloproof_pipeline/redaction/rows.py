@@ -21,6 +21,7 @@ PLAIN_COLUMNS = frozenset((
     "metric", "method", "basis", "rule_id", "state", "action", "release_action", "evidence", "sample_id", "purpose",
     "label_id", "labelled_by", "decided_by", "criteria", "slices", "reasons", "served_models", "label_ids",
     "labels_digest", "scale", "tag", "git_commit", "metric_kind", "unit", "direction", "metrics",
+    "candidate_first", "baseline_first", "choice", "choice_id", "chosen_by", "review_id", "judge_status",
 ))  # fmt: skip
 
 _CASE_TEXT: frozenset[Category] = frozenset(("raw_inputs", "raw_outputs"))
@@ -34,6 +35,8 @@ CATEGORIES: dict[str, Collection[Category]] = {
     "policy_definition": CONTENT,
     "warnings": CONTENT,
     "note": ("label_notes",),
+    "rationales": ("judge_rationales",),
+    "problem": (*_CASE_TEXT, "error_detail"),
 }
 _SLICE_CATEGORIES: dict[str, Category] = {"input": "raw_inputs", "expected": "raw_inputs", "output": "raw_outputs"}
 _ATTACHMENT_FACTS = ("role", "name", "frame_times_s", "conversion")
@@ -54,7 +57,7 @@ class RowRedactor:
     def row(self, row: Row) -> Row:
         redacted = {name: self._column(name, row) for name in row if name != "revision"}
         if row.get("rules"):
-            redacted["rules"] = [self._rule(rule, row["scope"]) for rule in row["rules"]]
+            redacted["rules"] = [self._rule(rule, row.get("scope")) for rule in row["rules"]]
         if row.get("next_step") and redacted.get("scope") != row.get("scope"):
             # The advice may quote the slice's value.
             redacted["next_step"] = ""
@@ -76,7 +79,7 @@ class RowRedactor:
             return None if withheld else self._value(value)
         case_id = row.get("case_id", "")
         match name:
-            case "content_key" | "content_digest":
+            case "content_key" | "content_digest" | "baseline_content_key" | "baseline_content_digest":
                 return self._digester.digest(value)
             case "judged":
                 return to_json({self._digester.digest(key): status for key, status in json.loads(value).items()})

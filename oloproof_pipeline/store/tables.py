@@ -1,37 +1,11 @@
 """The public tables. Their names and columns never go away; a release may add more."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import pyarrow as pa
 
-TEXT, COUNT, NUMBER, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-TIME, TEXTS = pa.timestamp("us", tz="UTC"), pa.list_(pa.string())
-
-Column = tuple[str, pa.DataType, str]
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """`current_by` names the columns within which a later revision replaces an earlier one."""
-
-    name: str
-    description: str
-    current_by: tuple[str, ...]
-    own_columns: tuple[Column, ...]
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        return (
-            *self.own_columns,
-            ("revision", TEXT, "Orders the writes of a table. One Parquet file has one revision."),
-            ("created_at", TIME, "When the row was written."),
-        )
-
-    @cached_property
-    def schema(self) -> pa.Schema:
-        return pa.schema([(name, kind) for name, kind, _ in self.columns])
-
+from oloproof_pipeline.store.preference_tables import PREFERENCE_PROJECT_TABLES, PREFERENCE_RUN_TABLES
+from oloproof_pipeline.store.schema import COUNT, FLAG, NUMBER, TEXT, TEXTS, Column
+from oloproof_pipeline.store.schema import TIME as TIME
+from oloproof_pipeline.store.schema import Table as Table
 
 _RUN: Column = ("run_id", TEXT, "The run.")
 _CASE: tuple[Column, ...] = (
@@ -258,6 +232,6 @@ TAGS = Table("tags", "The names given to runs. A name stands for the newest run 
     _RUN,
 ))  # fmt: skip
 
-RUN_TABLES = (RUNS, CASES, OUTPUTS, MEDIA, VERDICTS, STANDINGS, METRICS, DECISIONS, COMPARISONS)
-PROJECT_TABLES = (EVALUATORS, SAMPLES, LABELS, VALIDATIONS, TAGS)
+RUN_TABLES = (RUNS, CASES, OUTPUTS, MEDIA, VERDICTS, STANDINGS, METRICS, DECISIONS, COMPARISONS, *PREFERENCE_RUN_TABLES)
+PROJECT_TABLES = (EVALUATORS, SAMPLES, LABELS, VALIDATIONS, TAGS, *PREFERENCE_PROJECT_TABLES)
 TABLES = {table.name: table for table in (*RUN_TABLES, *PROJECT_TABLES)}
