@@ -1,69 +1,50 @@
-"""The one reader of sheets: CSV as spreadsheets save it."""
+"""The one reader of sheets, for datasets and labels: CSV, TSV and Excel workbooks."""
 
-import csv
-import io
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from oloproof_pipeline.datasets import files
+from oloproof_pipeline.datasets.delimited import delimited_grid
+from oloproof_pipeline.datasets.grid import Grid, is_blank
+from oloproof_pipeline.datasets.table import IsHeader, Row, Table, Warn
 from oloproof_pipeline.errors import ConfigError
 
-MAX_BYTES = 256 * 2**20
-MAX_CELL_CHARACTERS = 16 * 2**20
-HEADER_WITHIN_ROWS = 50
+WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm")
+SHEET_EXTENSIONS = (".csv", ".tsv", *WORKBOOK_EXTENSIONS)
 
 
-def read_sheet(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not empty, by its number in a spreadsheet. Rows above the header are passed over."""
-    text = _text(path)
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
-    headers = [(found, delimiter) for delimiter in ",;\t" if (found := _header(text, delimiter, is_header))]
-    if not headers:
-        raise ConfigError(f"{path.name} has no header row with {wanted}.")
-    (number, names), delimiter = max(headers, key=lambda header: len(header[0][1]))
-    if twice := next((name for name in names if name and names.count(name) > 1), None):
-        raise ConfigError(f"{path.name}, row {number}: two columns are called {twice}; keep one.")
-    rows = islice(_rows(text, delimiter, strict=True), number, None)
-    try:
-        for cells in rows:
-            number += 1
-            if any(cell.strip() for cell in cells[len(names) :]):
-                raise ConfigError(
-                    f"{path.name}, row {number}: more cells than columns; quote cells with a {delimiter!r}."
-                )
-            if any(cell.strip() for cell in cells):
-                yield number, dict(zip(names, cells, strict=False))
-    except csv.Error as error:
-        raise ConfigError(
-            f"{path.name}, row {number + 1}: a quote is unclosed or a cell too long ({error})."
-        ) from error
+@contextmanager
+def open_sheet(path: Path, is_header: IsHeader, warn: Warn, worksheet: str | None = None) -> Iterator[Table]:
+    """The rows below the header, numbered as in a spreadsheet, without their blank cells.
+
+    Where no row satisfies `is_header`, the likeliest one is taken, so that the caller can list its columns.
+    """
+    if files.extension(path) in WORKBOOK_EXTENSIONS:
+        from oloproof_pipeline.datasets.workbook import open_workbook
+
+        with open_workbook(path, is_header, warn, worksheet) as grid:
+            yield _table(path.name, grid)
+    else:
+        yield _table(path.name, delimited_grid(path, is_header, warn))
 
 
-def _text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ConfigError(f"{path.name} is above the limit of {MAX_BYTES // 2**20} MiB for a sheet.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
-    # No threshold: captions and JSON look like noise to the guesser, and would rule out the right encoding.
-    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if decoded is None or data.startswith(b"PK\x03\x04"):
-        raise ConfigError(f"{path.name} is not CSV text. In the spreadsheet, save it as CSV UTF-8.")
-    return str(decoded).removeprefix("\ufeff")
+def _table(name: str, grid: Grid) -> Table:
+    columns = [column for column in grid.header.names if column]
+    return Table(name, columns, lambda needed: _rows(name, grid), is_sheet=True)
 
 
-def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _header(text: str, delimiter: str, is_header: Callable[[list[str]], bool]) -> tuple[int, list[str]] | None:
-    rows = _rows(text[: MAX_CELL_CHARACTERS // 16], delimiter, strict=False)
-    for number, cells in enumerate(islice(rows, HEADER_WITHIN_ROWS), 1):
-        # `Input.Photo` is the field `input`, whose key is the user's own `Photo`.
-        names = [field.lower() + dot + key for field, dot, key in (cell.strip().partition(".") for cell in cells)]
-        if is_header(names):
-            return number, names
-    return None
+def _rows(name: str, grid: Grid) -> Iterator[Row]:
+    names = grid.header.names
+    for column, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise ConfigError(f"{name}, row {grid.header.number}: two columns are called {column}; keep one.")
+    for number, cells in enumerate(grid.rows, grid.header.number + 1):
+        filled = {
+            column: cell.strip() if isinstance(cell, str) else cell
+            for column, cell in zip(names, cells, strict=False)
+            if column and not is_blank(cell)
+        }
+        if filled:
+            yield Row(f"{name}, row {number}", filled)

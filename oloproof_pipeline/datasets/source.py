@@ -1,37 +1,127 @@
 """A project's dataset, whatever its form."""
 
+import glob
+import hashlib
 import os
-from collections.abc import Callable, Iterator
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, Self
 
 from oloproof_pipeline.config.dataset import DatasetEntry
-from oloproof_pipeline.datasets.reader import read_cases
+from oloproof_pipeline.datasets import folders
+from oloproof_pipeline.datasets.cases import CaseFields, checked_cases
+from oloproof_pipeline.datasets.formats import open_table
+from oloproof_pipeline.datasets.mapping import ColumnMapping, is_header
+from oloproof_pipeline.datasets.python_rows import save_rows
+from oloproof_pipeline.datasets.table import Table, Warn
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.records import Case
+from oloproof_pipeline.values import digest_of
+
+MAX_WARNINGS = 20
 
 
 class Dataset:
-    def __init__(self, root: Path, entry: DatasetEntry) -> None:
-        self._root, self._entry = root, entry
-        self.uri = uris.portable(root, entry)
+    """A file, a folder, or the files that fit a pattern with `*`."""
+
+    def __init__(self, root: Path, entry: DatasetEntry | str) -> None:
+        self._root = root
+        self._entry = DatasetEntry.model_validate(entry)
+        self.uri = uris.portable(root, self._entry.path)
+
+    @classmethod
+    def from_rows(cls, root: Path, rows: Iterable[Mapping[str, Any]]) -> Self:
+        """Rows shaped as the lines of a JSON Lines file. They are saved in `root`, and `uri` names that file."""
+        return cls(root, save_rows(root, rows))
 
     @property
     def folder(self) -> str:
         """Where a path in a case is looked for, besides the project's own folder."""
-        return os.path.dirname(self._entry)
+        return self._entry.path if self._path.is_dir() else os.path.dirname(self._entry.path)
 
     def check(self) -> None:
-        if not self._path.is_file():
-            raise ConfigError(f"there is no file {self._entry} in {self._root}.")
+        if uris.is_remote(self.uri):
+            raise ConfigError("a dataset is a file or folder on this machine; download it first.")
+        if not (self._path.is_dir() or self._files()):
+            raise ConfigError(f"there is no file {self._entry.path} in {self._root}, and no such folder.")
 
     def digest(self, digest_of_file: Callable[[str], str | None]) -> str | None:
-        """Changes whenever the cases could. None if the dataset cannot be read."""
-        return digest_of_file(self.uri)
+        """Changes whenever the cases, or a folder's files, could. None if the dataset cannot be read."""
+        try:
+            content = digest_of_file(self.uri) if self._path.is_file() else self._listing_digest(digest_of_file)
+        except ConfigError:
+            return None
+        return digest_of([content, self._entry.options]) if content and self._entry.options else content
 
-    def cases(self, warn: Callable[[str], None]) -> Iterator[Case]:
-        """`warn` takes a sentence for the user about how the dataset was read."""
-        return read_cases(self._path)
+    def cases(self, warn: Warn) -> Iterator[Case]:
+        """One case at a time. `warn` is given each sentence about how the dataset was read, once."""
+        warn_once = cache(warn)
+
+        def limited(sentence: str) -> None:
+            if warn_once.cache_info().currsize < MAX_WARNINGS:
+                warn_once(sentence)
+
+        return checked_cases(partial(self._fields, limited))
+
+    def _fields(self, warn: Warn) -> Iterator[CaseFields]:
+        self.check()
+        is_empty, is_folder = True, self._path.is_dir()
+        for opened in self._tables(warn):
+            with opened as table:
+                mapping = ColumnMapping(self._entry, table, warn, is_folder=is_folder)
+                for row in table.rows(mapping.needed_columns()):
+                    is_empty = False
+                    yield CaseFields(row.place, mapping.fields(row), row.default_id)
+                if not is_empty:
+                    mapping.check_mapped_columns()
+        if is_empty:
+            raise ConfigError(f"{self._path.name} has no cases.")
+
+    def _tables(self, warn: Warn) -> Iterator[AbstractContextManager[Table]]:
+        if self._path.is_dir():
+            yield folders.open_folder(self._path, self._folder_from_root(), self._root, warn, self._entry.sheet)
+        for path in self._files():
+            yield open_table(path, self._root, partial(is_header, self._entry), warn, self._entry.sheet)
+
+    def _folder_from_root(self) -> str:
+        """A path that the system can open. One that was typed as relative stays so, and moves with the project."""
+        if not self.uri.startswith("file://"):
+            return "." if self._path == self._root else self.uri
+        if os.path.isabs(self._entry.path) or self._entry.path.startswith("file://"):
+            return self._path.as_posix()
+        return Path(os.path.relpath(self._path, self._root)).as_posix()
+
+    def _files(self) -> list[Path]:
+        if self._path.is_file():
+            return [self._path]
+        if "*" not in self._entry.path:
+            return []
+        pattern = "*".join(map(glob.escape, self._entry.path.split("*")))
+        paths = (self._root / name for name in glob.glob(pattern, root_dir=self._root))
+        return sorted(path for path in paths if path.is_file())
+
+    def _listing_digest(self, digest_of_file: Callable[[str], str | None]) -> str | None:
+        if self._path.is_dir():
+            folder = self._folder_from_root()
+            names = (name for name in folders.walk(self._path) if self._is_data(name))
+            listed: Iterable[tuple[str, str]] = ((name, posixpath.join(folder, name)) for name in names)
+        elif self._files():
+            listed = [(path.name, str(path)) for path in self._files()]
+        else:
+            return None
+        listing = hashlib.sha256()
+        for name, path in listed:
+            listing.update(digest_of([name, digest_of_file(uris.portable(self._root, path))]).encode())
+        return "sha256:" + listing.hexdigest()
+
+    @staticmethod
+    def _is_data(name: str) -> bool:
+        # The folder may be the project's own, where a report or a label sheet is no change of the dataset.
+        return folders.is_media(name) or folders.is_metadata(posixpath.basename(name))
 
     @property
     def _path(self) -> Path:

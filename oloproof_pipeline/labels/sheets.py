@@ -1,12 +1,13 @@
-"""Label sheets: CSV files that go to a person or a script, and come back."""
+"""Label sheets: CSV files and workbooks that go to a person or a script, and come back."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oloproof_pipeline.datasets.sheet import read_sheet
+from oloproof_pipeline.datasets.sheet import WORKBOOK_EXTENSIONS, open_sheet
+from oloproof_pipeline.datasets.table import Warn, loose_name
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.values import shortened
 
@@ -17,6 +18,7 @@ COLUMNS = (
 VERDICTS = dict.fromkeys(("pass", "passed", "true", "yes", "y", "1"), True) | dict.fromkeys(
     ("fail", "failed", "false", "no", "n", "0"), False
 )
+_BY_LOOSE_NAME = {loose_name(column): column for column in COLUMNS}
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 
 
@@ -50,28 +52,49 @@ def bound_position(text: str) -> int | None:
 def write_label_sheet(path: Path, rows: Iterable[Mapping[str, str]], *, excel: bool) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix.lower() in WORKBOOK_EXTENSIONS:
+            from oloproof_pipeline.datasets.workbook import write_workbook
+
+            write_workbook(path, [COLUMNS, *([inert(row.get(column, "")) for column in COLUMNS] for row in rows)])
+            return
         with path.open("w", encoding="utf-8-sig" if excel else "utf-8", newline="") as sheet:
-            writer = csv.DictWriter(sheet, COLUMNS)
+            writer = csv.DictWriter(sheet, COLUMNS, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
             writer.writeheader()
             writer.writerows({column: inert(cell) for column, cell in row.items()} for row in rows)
     except OSError as error:
         raise ConfigError(f"{path} cannot be written: {error.strerror}.") from error
 
 
-def read_label_sheet(path: Path) -> Iterator[SheetRow]:
-    """The rows that have a verdict."""
+def read_label_sheet(path: Path, warn: Warn = lambda sentence: None) -> Iterator[SheetRow]:
+    """The rows that have a verdict. `warn` is told of an encoding that was assumed."""
+    with open_sheet(path, _is_header, warn) as table:
+        if not _is_header(table.columns or ()):
+            raise ConfigError(f"{path.name} has no header row with the columns scenario_id and passed.")
+        known = [_known_name(column) for column in table.columns or ()]
+        for column in COLUMNS:
+            if known.count(column) > 1:
+                raise ConfigError(f"{path.name}: two columns are called {column}; keep one.")
+        for row in table.rows(None):
+            cells = {_known_name(column): _unguarded(str(cell)) for column, cell in row.cells.items()}
+            if "passed" in cells:
+                yield SheetRow(row.place, _verdict(cells["passed"], row.place), cells)
 
-    def is_header(names: list[str]) -> bool:
-        return "passed" in names and bool({"scenario_id", "binding"} & set(names))
 
-    for number, cells in read_sheet(path, is_header, "the columns scenario_id and passed"):
-        place, word = f"{path.name}, row {number}", cells.get("passed", "").strip()
-        if not word:
-            continue
-        # A data frame writes a column of 1, 0 and blanks as 1.0 and 0.0.
-        if (passed := VERDICTS.get(re.sub(r"(?<=^[01])[.,]0+$", "", word.lower()))) is None:
-            raise ConfigError(f"{place}: {shortened(word, 40)!r} is no verdict. Write pass or fail, or leave it blank.")
-        yield SheetRow(place, passed, {column: _unguarded(cell) for column, cell in cells.items()})
+def _known_name(column: str) -> str:
+    return _BY_LOOSE_NAME.get(loose_name(column), column)
+
+
+def _is_header(columns: Sequence[str]) -> bool:
+    names = set(map(_known_name, columns))
+    return "passed" in names and bool({"scenario_id", "binding"} & names)
+
+
+def _verdict(word: str, place: str) -> bool:
+    # A data frame writes a column of 1, 0 and blanks as 1.0 and 0.0.
+    passed = VERDICTS.get(re.sub(r"(?<=^[01])[.,]0+$", "", word.lower()))
+    if passed is None:
+        raise ConfigError(f"{place}: {shortened(word, 40)!r} is no verdict. Write pass or fail, or leave it blank.")
+    return passed
 
 
 def _unguarded(cell: str) -> str:

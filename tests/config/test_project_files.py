@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oloproof_pipeline.datasets.reader import Case, read_cases
+from oloproof_pipeline.datasets.source import Dataset
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.project.config import ProjectConfig
+from oloproof_pipeline.records import Case
 from oloproof_pipeline.values import slug
 
 CASES = [
@@ -37,7 +38,7 @@ SEMICOLONS = (
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_cases(tmp_path / name))
+    return list(Dataset(tmp_path, name).cases(print))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_parquet_takes_structs_and_dotted_columns(tmp_path):
     pq.write_table(
         pa.table(columns | {"metadata.shop": ["north", None], "group_id": ["g", None]}), tmp_path / "d.parquet"
     )
-    assert list(read_cases(tmp_path / "d.parquet")) == CASES
+    assert list(Dataset(tmp_path, "d.parquet").cases(print)) == CASES
 
 
 def test_an_absent_id_follows_the_input_and_not_the_order_or_the_expected_value(tmp_path):
@@ -81,18 +82,18 @@ def test_an_absent_id_follows_the_input_and_not_the_order_or_the_expected_value(
             '{"id": 1, "input": 1}\n{"id": "1", "input": 2}',
             "d.jsonl:2: the id '1' is already used at d.jsonl:1",
         ),
-        ("d.jsonl", '{"inputs": 1}', "d.jsonl:1: input is required, and this case has only: inputs"),
+        ("d.jsonl", '{"inputs": 1}', "d.jsonl:1: input is required, and the columns are only: inputs"),
         ("d.jsonl", '{"input": 1, "input": 2}', "d.jsonl:1: the key 'input' is given twice"),
-        ("d.jsonl", '{"input": NaN}', "d.jsonl:1: Out of range"),
+        ("d.jsonl", '{"input": {"a": Infinity}}', "d.jsonl:1: input.a is infinite"),
         ("d.jsonl", '{"id": true, "input": 1}', "d.jsonl:1: id should be an integer or text"),
         ("d.jsonl", '{"input": ' + "[" * 70 + "]" * 70 + "}", "limit of 64 levels"),
         ("d.jsonl", "[" * 100_000, "limit of 64 levels"),
         ("d.jsonl", '{"input": "' + "x" * 2**24 + '"}', "d.jsonl:1: the line is above the limit"),
         ("d.jsonl", LINES.encode("cp1252"), "save it as UTF-8"),
-        ("d.jsonl", LINES.encode("utf-16"), "save it as UTF-8"),
+        ("d.jsonl", b"\x89PNG\0", "save it as UTF-8"),
         ("d.jsonl", "\n", "has no cases"),
         ("d.json", LINES, "name JSON Lines .jsonl"),
-        ("d.csv", "id,photo\n1,a.png", "no header row with a column called input"),
+        ("d.csv", "id,photo\n1,a.png", "dataset: {path: d.csv, input: [photo]}"),
         ("d.csv", "id,input\n1,red, dark", "row 2: more cells than columns"),
         ("d.csv", 'id,input\n1,"open\n2,b', "row 2: a quote is unclosed"),
         ("d.csv", "input,input\n1,2", "two columns are called input"),

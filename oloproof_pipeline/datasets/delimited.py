@@ -1,0 +1,108 @@
+"""CSV and TSV, as spreadsheets and scripts save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from oloproof_pipeline.datasets import files
+from oloproof_pipeline.datasets.grid import Grid, Header, find_header
+from oloproof_pipeline.datasets.table import IsHeader, Warn
+from oloproof_pipeline.errors import ConfigError
+
+MAX_CELL_CHARACTERS = 16 * 2**20
+_HEAD_BYTES = 2**20
+_NON_ASCII_CELL = re.compile(r"[^,;\t\r\n]{0,20}[^\x00-\x7f][^,;\t\r\n]{0,20}")
+
+
+def delimited_grid(path: Path, is_header: IsHeader, warn: Warn) -> Grid:
+    content = _as_utf8(path, warn)
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    # With one column every delimiter fits, and the first is taken.
+    delimiters = "\t,;|" if files.extension(path) == ".tsv" else ",;\t|"
+    headers = {d: find_header(_reader(content[:_HEAD_BYTES], d, strict=False), is_header) for d in delimiters}
+    # A guessed header may be a line of prose, so there the earliest one wins.
+    recognised = [delimiter for delimiter in delimiters if headers[delimiter].recognised]
+    if recognised:
+        delimiter = max(recognised, key=lambda d: headers[d].rank)
+    else:
+        delimiter = max(delimiters, key=lambda d: (min(headers[d].rank[1], 2), -headers[d].number))
+    return Grid(headers[delimiter], _rows(path.name, content, delimiter, headers[delimiter], warn))
+
+
+def _as_utf8(path: Path, warn: Warn) -> bytes:
+    """Kept as bytes, since a text stream over a string takes four bytes a character."""
+    from bs4.dammit import UnicodeDammit
+
+    data = files.read_whole(path, "a sheet")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if "\x00" in text or data.startswith(b"PK\x03\x04"):
+        raise ConfigError(f"{path.name} is not CSV text. In the spreadsheet, save it as CSV UTF-8, or as .xlsx.")
+    encoding = decoded.original_encoding or "utf-8"
+    if decoded.contains_replacement_characters or not encoding.startswith("utf"):
+        cell = _NON_ASCII_CELL.search(text)
+        example = f', so that a cell says "{cell[0].strip()}"' if cell else ""
+        warn(
+            f"{path.name} is not Unicode, and was read as {encoding}{example}. If that is wrong, save it as CSV UTF-8."
+        )
+    return text.removeprefix("\ufeff").encode()
+
+
+def _reader(content: bytes, delimiter: str, *, strict: bool, quoted: bool = True) -> Iterator[list[str]]:
+    # Only the head, which may end inside a character, can fail to decode.
+    with io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace") as lines:
+        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        yield from csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
+
+
+def _rows(name: str, content: bytes, delimiter: str, header: Header, warn: Warn) -> Iterator[list[str]]:
+    width, number = len(header.names), header.number
+    quoted = delimiter != "\t" or _uses_quoting(name, content, width, warn)
+    try:
+        for cells in islice(_reader(content, delimiter, strict=True, quoted=quoted), number, None):
+            number += 1
+            if any(cell.strip() for cell in cells[width:]):
+                raise ConfigError(f"{name}, row {number}: more cells than columns; quote cells with a {delimiter!r}.")
+            if quoted and any("\n" in cell and _may_hide_rows(cell, delimiter, width) for cell in cells):
+                warn(
+                    f"{name}, row {number}: a quoted cell runs over several lines, and was read as one cell. "
+                    'If those lines are rows, put each cell that begins with " in quotes, and double its own quotes.'
+                )
+            yield cells
+    except csv.Error as error:
+        raise ConfigError(
+            f"{name}, row {number + 1}: a quote is unclosed, or text follows a closing quote, or a cell is above "
+            "16 MiB. Put the whole cell in quotes, and double the quotes inside it."
+        ) from error
+
+
+def _uses_quoting(name: str, content: bytes, width: int, warn: Warn) -> bool:
+    """Spreadsheets and data frames quote the cells of a TSV as in CSV. To most other writers a quote is just text."""
+    if b'"' not in content:
+        return False
+    try:
+        for number, cells in enumerate(_reader(content, "\t", strict=True), 1):
+            if width > 1 and any("\n" in cell and _holds_whole_rows(cell, "\t", width) for cell in cells):
+                warn(f"{name}, row {number}: a quotation closes in a later row, so quotes were read as plain text.")
+                return False
+    except csv.Error:
+        return False
+    return True
+
+
+def _holds_whole_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a cell's lines have just the delimiters that they would have as rows."""
+    lines = cell.split("\n")
+    inner = [line for line in lines[1:-1] if line]
+    ends = lines[0] + lines[-1]
+    return all(line.count(delimiter) == width - 1 for line in (*inner, ends))
+
+
+def _may_hide_rows(cell: str, delimiter: str, width: int) -> bool:
+    if delimiter == "\t":
+        return width == 1 or "\t" in cell
+    # Two lines of prose often have one comma between them.
+    return width > 1 and cell.count(delimiter) > 1 and _holds_whole_rows(cell, delimiter, width)
