@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import Field, model_validator
 
@@ -27,10 +27,13 @@ class ReferenceCheck(Measuring):
     reference_file: str | None = Field(default=None, min_length=1)
     reference_field: str | None = Field(default=None, min_length=1)
 
+    reference_options: ClassVar[tuple[str, ...]] = ("reference_file", "reference_field")
+
     @model_validator(mode="after")
     def _has_one_reference(self) -> Self:
-        if (self.reference_file is None) == (self.reference_field is None):
-            raise ValueError(f"{self.type} needs exactly one of reference_file and reference_field")
+        if sum(getattr(self, name) is not None for name in self.reference_options) != 1:
+            *others, last = self.reference_options
+            raise ValueError(f"{self.type} needs exactly one of {', '.join(others)} and {last}")
         return self
 
     def named_content(self) -> dict[str, str]:
@@ -63,21 +66,31 @@ class ReferenceCheck(Measuring):
         return self.with_reference(subject, fingerprint, compare_all)
 
     def with_reference(
-        self, subject: Subject, fingerprint: Callable[[MediaFile], T], evaluate: Callable[[T], Verdict]
+        self,
+        subject: Subject,
+        fingerprint: Callable[[MediaFile], T],
+        evaluate: Callable[[T], Verdict],
+        *,
+        cached: bool = True,
     ) -> Verdict:
         """`evaluate` of the reference's fingerprint, unless the case has no usable reference."""
         if subject.reference is None:
             return Verdict("excluded", f"expected has no {self.reference_field}")
         try:
-            wanted = self.of_reference(subject.reference, fingerprint)
+            wanted = self.of_reference(subject.reference, fingerprint, cached=cached)
         except NoAnswer as error:
             return Verdict("missing", str(error), error.code)
         return evaluate(wanted)
 
-    def of_reference(self, reference: MediaFile, fingerprint: Callable[[MediaFile], T]) -> T:
-        """`fingerprint(reference)`, with any error reported as the reference's and without its name."""
+    def of_reference(self, reference: MediaFile, fingerprint: Callable[[MediaFile], T], *, cached: bool = True) -> T:
+        """`fingerprint(reference)`, with any error reported as the reference's and without its name.
+
+        A `cached` fingerprint of `reference_file` is kept, with its function, for as long as the process lives.
+        """
         try:
-            return _cached_fingerprint(reference, fingerprint) if self.reference_file else fingerprint(reference)
+            if cached and self.reference_file:
+                return _cached_fingerprint(reference, fingerprint)
+            return fingerprint(reference)
         except DamagedMedia as damage:
             raise NoAnswer("reference_unavailable", f"the reference is damaged: {damage}") from damage
         except NoAnswer as error:

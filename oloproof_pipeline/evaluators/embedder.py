@@ -1,0 +1,67 @@
+"""Embedding pictures and text with a transformers model. Importing this takes seconds."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from PIL import Image
+
+from oloproof_pipeline.errors import ConfigError, NoAnswer
+from oloproof_pipeline.evaluators.model_files import ModelFiles
+from oloproof_pipeline.values import shortened
+
+Vector = NDArray[np.float64]
+
+# The preprocessing scales the shorter side up, so a longer strip than this would take gigabytes.
+MAX_ASPECT_RATIO = 200
+
+
+class Embedder:
+    """One loaded model, for one thread at a time. Its vectors have length 1."""
+
+    def __init__(self, files: ModelFiles, *, with_text: bool) -> None:
+        self._name = files.source
+        where: dict[str, Any] = {"revision": files.commit, "trust_remote_code": False}
+        transformers.logging.disable_progress_bar()
+        try:
+            self._model, loading = transformers.AutoModel.from_pretrained(
+                files.source, dtype=torch.float32, output_loading_info=True, **where
+            )
+            # With torchvision installed the default would be another resampler, and so other scores.
+            self._processor = transformers.AutoImageProcessor.from_pretrained(files.source, backend="pil", **where)
+            if with_text:
+                self._tokenizer = transformers.AutoTokenizer.from_pretrained(files.source, **where)
+        # A missing, damaged or unknown model is reported with errors of nearly every class.
+        except Exception as error:
+            cause = shortened(str(error).strip().partition("\n")[0])
+            raise ConfigError(f"The model {self._name} cannot be loaded to embed pictures: {cause}") from error
+        if loading["missing_keys"]:
+            lacking = min(loading["missing_keys"])
+            raise ConfigError(f"The model {self._name} has no weights for {lacking}, so its scores would be random.")
+
+    def picture(self, image: Image.Image) -> Vector:
+        if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
+            raise NoAnswer("unsupported_media", f"a picture of {image.width} x {image.height} is too narrow to embed")
+        inputs = self._processor(images=image.convert("RGB"), input_data_format="channels_last", return_tensors="pt")
+        return self._vector(getattr(self._model, "get_image_features", self._model), inputs)
+
+    def text(self, text: str) -> tuple[Vector, int]:
+        """The vector, and how many tokens at the end of the text the model had no room for."""
+        room = self._model.config.text_config.max_position_embeddings
+        # SigLIP was trained on padded text, and CLIP ignores the padding.
+        inputs = self._tokenizer(text, padding="max_length", max_length=room, truncation=True, return_tensors="pt")
+        length = len(self._tokenizer(text, verbose=False)["input_ids"])
+        return self._vector(self._model.get_text_features, inputs), max(0, length - room)
+
+    def _vector(self, embed: Any, inputs: Any) -> Vector:
+        with torch.inference_mode():
+            pooled = getattr(embed(**inputs), "pooler_output", None)
+        if pooled is None:
+            raise ConfigError(f"The model {self._name} gives no embedding of a whole picture. Try DINOv2 or CLIP.")
+        vector = np.asarray(pooled, np.float64).ravel()
+        length = float(np.linalg.norm(vector))
+        if not 0 < length < np.inf:
+            raise NoAnswer("model_error", "the model's embedding is zero or not a number")
+        return vector / length
