@@ -62,7 +62,7 @@ class RubricJudge(CaseJudge):
         return [prompt.SCORE, form.reminder, form.schema]
 
     def can_reuse(self, cached: Verdict) -> bool:
-        """Version 0.1.0 took a `{"pass": true}` that a reply only mentioned for its verdict.
+        """An earlier release took a `{"pass": true}` that a reply only mentioned for its verdict.
 
         It kept no reply, so the only trace is a verdict with no rationale from a reply longer than that object.
         Verdicts given since always have a reason.

@@ -9,6 +9,7 @@ from PIL import Image
 
 from oloproof_pipeline.errors import ConfigError, MediaChanged, NoAnswer
 from oloproof_pipeline.evaluators.judge import providers, session
+from oloproof_pipeline.values import digest_of
 from tests.support.clips import clip, photo, recorded, saved, tone, wav, written
 from tests.support.judging import judge_of, opened, subject_of, verdict_of
 from tests.support.model_server import ModelServer, Reply
@@ -281,6 +282,17 @@ def test_native_audio_is_attached_as_wav_or_mp3(tmp_path):
     assert mp3 == paths[0].read_bytes()
     assert np.allclose(soundfile.read(io.BytesIO(converted))[0], tone(), atol=0.001)
     assert verdict.details["media"] == [{"role": "output", "name": "a.flac", "conversion": "sound sent as wav"}]
+
+
+@pytest.mark.parametrize("signs", [(1, -1), (1,) * 9], ids=["opposite phase", "nine channels"])
+def test_sound_that_a_server_could_not_mix_is_sent_as_mono_and_stays_loud(server, tmp_path, signs):
+    sound, kept = recorded(wav(tmp_path / "a.wav", np.outer(tone(), signs))), {}
+    verdict_of(listening(server), sound, transcripts=kept)
+    verdict_of(judge_of(server, media="output", audio="native"), sound)
+    for data in (server.transcriptions[0].data, server.requests[1].audio[0]):
+        samples, _ = soundfile.read(io.BytesIO(data))
+        assert samples.ndim == 1 and samples.std() > 0.5 * tone().std()
+    assert digest_of([sound.item.digest, [server.url, "whisper", None]]) not in kept
 
 
 def test_long_native_audio_is_reduced_and_then_refused(server, tmp_path, monkeypatch):

@@ -166,7 +166,7 @@ def _add_recording(exhibit: Exhibit) -> str | None:
 
 
 def _add_sound(exhibit: Exhibit, limits: Limits, strip_metadata: bool) -> str | None:
-    from oloproof_pipeline.media.sound import as_wav, inspect_sound
+    from oloproof_pipeline.media.sound import as_wav, inspect_sound, needs_mixing
 
     file = exhibit.file
     facts = inspect_sound(file)
@@ -175,7 +175,9 @@ def _add_sound(exhibit: Exhibit, limits: Limits, strip_metadata: bool) -> str | 
         return None
     found = known_format(file)
     taken = found.name in ("wav", "mp3") and file.item.size_bytes <= limits.attachment_bytes
-    if taken and not (strip_metadata and may_hold_tags(found.name, file.read())):
+    if needs_mixing(file):
+        attachment, conversion = as_speech(file, limits.attachment_bytes), AS_SPEECH
+    elif taken and not (strip_metadata and may_hold_tags(found.name, file.read())):
         attachment, conversion = Attachment(found, file.read()), None
     elif (facts.samples + 100) * facts.channels * 2 <= limits.attachment_bytes:
         # The model may be asked how it sounds, so rate and channels are kept where they fit.

@@ -30,7 +30,10 @@ _ACCEPTED = ("flac", "mp3", "mp4", "m4a", "ogg", "wav", "webm")
 
 
 class Recording(NamedTuple):
-    """Sound that is known to decode. `conversion` says how the upload differs from the file."""
+    """Sound that is known to decode. `digest` is what its transcript is cached under.
+
+    `conversion` says how the upload differs from the file.
+    """
 
     digest: str
     upload: Attachment
@@ -39,10 +42,13 @@ class Recording(NamedTuple):
 
 def recording_of(file: MediaFile) -> Recording | None:
     """The sound of an audio or video file, or None if it has none. Raises DamagedMedia."""
-    from oloproof_pipeline.media.sound import inspect_sound
+    from oloproof_pipeline.media.sound import inspect_sound, needs_mixing
 
     if inspect_sound(file) is None:
         return None
+    if needs_mixing(file):
+        # A transcript that an earlier release cached under the plain digest is of channels that cancelled.
+        return Recording(f"{file.item.digest}:mixed", as_speech(file, MAX_UPLOAD_BYTES), AS_SPEECH)
     found = known_format(file)
     if file.item.kind == "audio" and found.name in _ACCEPTED and file.item.size_bytes <= MAX_UPLOAD_BYTES:
         return Recording(file.item.digest, Attachment(found, file.read()), None)
