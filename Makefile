@@ -6,7 +6,7 @@ PARTS ?= peer tiny judge
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow lint bench constraints
+.PHONY: demo test test-slow test-seeds lint bench constraints
 
 demo: .venv/installed
 	$(BIN)/oloproof demo
@@ -18,6 +18,10 @@ test: .venv/installed-dev
 # Needs Chromium, Redis and PostgreSQL; .ci/run installs them.
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m "slow and not model" --quiet
+
+# Many more seeds of the kill test and of the random histories than CI has time for.
+test-seeds: .venv/installed-dev
+	OLOPROOF_TEST_KILLS=60 OLOPROOF_TEST_HISTORIES=60 $(BIN)/pytest -m slow --numprocesses auto --quiet tests/e2e/test_kills.py tests/e2e/test_histories.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

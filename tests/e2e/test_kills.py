@@ -1,5 +1,6 @@
 """A command that is killed at any moment loses no more than the bound in docs/guarantees.md."""
 
+import os
 import random
 import signal
 import time
@@ -10,6 +11,8 @@ import pytest
 from tests.support.projects import Catalogue
 
 CASES, CALL_S, AT_ONCE = 50, 0.08, 2
+# `make test-seeds` tries more.
+SEEDS = int(os.environ.get("OLOPROOF_TEST_KILLS", "10"))
 
 SLOW_CAPTIONER = f"""
     import time
@@ -51,7 +54,7 @@ def wait_for_moment(seed, process, project, judge):
     time.sleep(pick.uniform(0, linger_s))
 
 
-@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 64))])
+@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 3 + SEEDS))])
 def test_a_killed_run_is_never_allowed_and_its_work_is_kept(tmp_path, judge, seed):
     project = Catalogue(tmp_path, judge.url, CASES)
     project.write("app.py", SLOW_CAPTIONER)
@@ -90,7 +93,7 @@ def test_a_killed_run_is_never_allowed_and_its_work_is_kept(tmp_path, judge, see
 def test_a_killed_import_records_every_label_or_none_and_keeps_what_it_acknowledged(catalogue):
     catalogue.evaluate()
     outcomes = set()
-    for seed in range(20):
+    for seed in range(SEEDS):
         by = f"generated-{seed}"
         sheet = catalogue.label("caption_ok", by=by, name=f"{by}.csv")
         folder = catalogue.root / ".oloproof/tables/labels/project"
