@@ -1,30 +1,18 @@
 """transcript_matches: what a transcriber hears is the expected text, within an error rate."""
 
-import re
-import unicodedata
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from oloproof_pipeline.errors import DamagedMedia, NoAnswer
+from oloproof_pipeline.errors import DamagedMedia
 from oloproof_pipeline.evaluators.base import CaseField, Evaluate, Evaluator, Services, Subject, Verdict
 from oloproof_pipeline.evaluators.judge.options import UNVERSIONED, Transcriber
 from oloproof_pipeline.evaluators.judge.prompt import quoted
-from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.evaluators.transcripts.hearing import TextOf, Transcript, reference_text, transcripts_of
 from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.values import ABSENT, lookup
-
-if TYPE_CHECKING:
-    from oloproof_pipeline.evaluators.judge.transcription import Recording
-
-_APOSTROPHE = re.compile("['’ʼ]")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-# Unicode calls these punctuation, but they are spoken.
-_SPOKEN = "%&#@"
-_MINUS = re.compile(r"(?<!\S)-(?=\d)")
+from oloproof_pipeline.values import ABSENT, lookup, shortened
 
 
 class TranscriptMatches(Evaluator):
@@ -35,6 +23,7 @@ class TranscriptMatches(Evaluator):
     unit: Literal["word", "character"] = "word"
     max_error_rate: float = Field(default=0.1, ge=0, lt=1)
 
+    implementation: ClassVar[int] = 2
     unversioned: ClassVar[dict[str, Any]] = {"transcriber": UNVERSIONED}
 
     @property
@@ -65,61 +54,31 @@ class TranscriptMatches(Evaluator):
 
         return nullcontext(partial(self._evaluate, Transcription(self.transcriber, services).text_of))
 
-    def _evaluate(self, text_of: Callable[["Recording"], str], subject: Subject) -> Verdict:
+    def _evaluate(self, text_of: TextOf, subject: Subject) -> Verdict:
         expected = lookup(subject.expected, self.expected_field)
         place = f"expected.{self.expected_field}" if self.expected_field else "expected"
         if expected is ABSENT or expected is None:
             return Verdict("excluded", f"the case has no {place}")
-        if isinstance(expected, dict | list | bool):
-            raise NoAnswer("expected_not_text", f"{place} is not text; name the text in expected_field")
-        if not subject.files:
-            raise NoAnswer("no_media", "the case recorded no audio or video to transcribe")
+        reference = reference_text(expected, place)
         try:
-            recordings = [_recording(file) for file in subject.files]
+            transcripts = transcripts_of(subject.files, text_of)
         except DamagedMedia as error:
             return Verdict("fail", str(error))
-        heard = [(file.item, text_of(recording)) for file, recording in zip(subject.files, recordings, strict=True)]
-        return self._verdict(str(expected), heard)
+        return self._verdict(reference, transcripts)
 
-    def _verdict(self, expected: str, heard: list[tuple[MediaItem, str]]) -> Verdict:
-        rates = [error_rate(expected, text, self.unit) for _, text in heard]
-        rate = max(rates)
-        item, text = heard[rates.index(rate)]
-        passed = rate <= self.max_error_rate
+    def _verdict(self, reference: str, transcripts: list[Transcript]) -> Verdict:
+        from oloproof_pipeline.evaluators.transcripts.alignment import align
+
+        aligned = [(align(reference, each.text, self.unit, spaces=False), each) for each in transcripts]
+        alignment, worst = max(aligned, key=lambda pair: pair[0].errors)
+        passed = alignment.rate <= self.max_error_rate
         return Verdict(
             "pass" if passed else "fail",
-            f"{item.label}: {self.unit} error rate {rate:.1%} is {'within' if passed else 'above'} "
-            f"{self.max_error_rate:.1%}; heard {quoted(text if len(text) <= 200 else text[:200] + '…')}",
-            measurements={f"{self.unit}_error_rate": rate},
-            details={"media": [{"role": item.role, "name": item.name, "transcript": text} for item, text in heard]},
+            f"{worst.item.label}: {self.unit} error rate {alignment.rate:.1%} is {'within' if passed else 'above'} "
+            f"{self.max_error_rate:.1%}; heard {quoted(shortened(worst.text))}",
+            measurements={f"{self.unit}_error_rate": alignment.rate},
+            details={
+                "media": [transcript.details for transcript in transcripts],
+                "alignment": [list(span) for span in alignment.spans],
+            },
         )
-
-
-def _recording(file: MediaFile) -> "Recording":
-    from oloproof_pipeline.evaluators.judge.transcription import recording_of
-
-    try:
-        recording = recording_of(file)
-    except DamagedMedia as error:
-        raise DamagedMedia(f"{file.item.label}: {error}") from error
-    if recording is None:
-        raise DamagedMedia(f"{file.item.label}: it has no soundtrack")
-    return recording
-
-
-def normalise(text: str) -> str:
-    """The words alone: case, punctuation and spacing are a transcriber's choice, not the speaker's."""
-    text = _THOUSANDS.sub("", _APOSTROPHE.sub("", unicodedata.normalize("NFKC", text).casefold()))
-    text = _MINUS.sub("\N{MINUS SIGN}", text)
-    kept = (" " if unicodedata.category(letter)[0] == "P" and letter not in _SPOKEN else letter for letter in text)
-    return " ".join("".join(kept).split())
-
-
-def error_rate(expected: str, heard: str, unit: str) -> float:
-    """Substitutions, deletions and insertions, over the expected words, or characters without spaces."""
-    import jiwer
-
-    expected, heard = normalise(expected), normalise(heard)
-    if unit == "word":
-        return float(jiwer.wer(expected, heard))
-    return float(jiwer.cer(expected.replace(" ", ""), heard.replace(" ", "")))

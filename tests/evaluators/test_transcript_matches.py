@@ -3,7 +3,8 @@
 import pytest
 
 from oloproof_pipeline.errors import NoAnswer
-from oloproof_pipeline.evaluators.transcript_matches import TranscriptMatches, error_rate
+from oloproof_pipeline.evaluators.transcript_matches import TranscriptMatches
+from oloproof_pipeline.evaluators.transcripts.alignment import align
 from tests.support.clips import clip, panning, recorded, tone, wav, written
 from tests.support.judging import verdict_of
 from tests.support.model_server import ModelServer
@@ -32,7 +33,7 @@ def check_of(server, transcriber=(), **options):
     [
         ("It’s a well-known café, STRASSE 1,200!", " its a well known cafe\u0301 straße 1200.", "word", 0),
         ("one two three four", "one three four five", "word", 0.5),
-        ("take 3.5 mg", "take 35 mg", "word", 0.5),
+        ("take 3.5 mg", "take 35 mg", "word", 1 / 3),
         ("up 5%", "up 5", "word", 0.5),
         ("cool to -5", "cool to 5", "word", 1 / 3),
         ("one two", "", "word", 1),
@@ -43,7 +44,7 @@ def check_of(server, transcriber=(), **options):
     ],
 )
 def test_error_rates(expected, heard, unit, rate):
-    assert error_rate(expected, heard, unit) == pytest.approx(rate)
+    assert align(expected, heard, unit, spaces=False).rate == pytest.approx(rate)
 
 
 @pytest.mark.parametrize(("dropped", "status"), [(0, "pass"), (1, "pass"), (2, "fail")])

@@ -1,0 +1,1 @@
+"""Comparing a transcript with its reference text."""

@@ -1,0 +1,48 @@
+"""Transcribing the recordings of a case."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oloproof_pipeline.errors import DamagedMedia, NoAnswer
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.record import MediaItem
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.evaluators.judge.transcription import Recording
+
+TextOf = Callable[["Recording"], str]
+
+
+class Transcript(NamedTuple):
+    item: MediaItem
+    text: str
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"role": self.item.role, "name": self.item.name, "transcript": self.text}
+
+
+def transcripts_of(files: Sequence[MediaFile], text_of: TextOf) -> list[Transcript]:
+    """Raises DamagedMedia, before anything is paid for, if a file is damaged or has no sound."""
+    if not files:
+        raise NoAnswer("no_media", "the case recorded no audio or video to transcribe")
+    recordings = [_recording(file) for file in files]
+    return [Transcript(file.item, text_of(recording)) for file, recording in zip(files, recordings, strict=True)]
+
+
+def reference_text(expected: Any, place: str) -> str:
+    if isinstance(expected, dict | list | bool):
+        raise NoAnswer("expected_not_text", f"{place} is not text; name the text in expected_field")
+    return str(expected)
+
+
+def _recording(file: MediaFile) -> "Recording":
+    from oloproof_pipeline.evaluators.judge.transcription import recording_of
+
+    try:
+        recording = recording_of(file)
+    except DamagedMedia as error:
+        raise DamagedMedia(f"{file.item.label}: {error}") from error
+    if recording is None:
+        raise DamagedMedia(f"{file.item.label}: it has no soundtrack")
+    return recording
