@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 T = TypeVar("T")
 
-# A name, then : or =, with the quotes, emphasis and spaces that models put around them.
-_IS = r"""\b[\s"'`*_\\]{0,8}[:=][\s"'`*_\\]{0,8}"""
+# A name, then :, = or the end of a tag, with the quotes, emphasis and spaces that models put around them.
+_IS = r"""\b[\s"'“”‘’`*_\\]{0,8}[:=>：][\s"'“”‘’`*_\\]{0,8}"""
 # A list of choices, such as true|false, repeats the instruction and states nothing.
 _NO_CHOICE = r"""\b(?!["'\\]*\s*\|)"""
 _NUMBER = r"(-?\d{1,15}(?:\.\d{1,15})?)"
@@ -56,11 +56,18 @@ class AnswerFormat(ABC, Generic[T]):
 
 class PassOrFail(AnswerFormat[bool]):
     key = "pass"
+    # "Expected answer: no" is about the case, and is no verdict.
     _STATED = re.compile(
-        rf"\b(?:pass(?:ed|es)?|verdict|answer|result){_IS}(true|yes|pass(?:ed)?|false|no|fail(?:ed)?){_NO_CHOICE}",
+        rf"\b(?:pass(?:ed|es)?|verdict|(?:final |my |(?<!\w ))(?:answer|result)){_IS}"
+        rf"(true|yes|pass(?:ed)?|false|no|fail(?:ed)?|[01](?=\s*\}})){_NO_CHOICE}",
         re.IGNORECASE,
     )
-    _IMPLIED = re.compile(r"(not |n['’]t |never )?\b(pass|fail)(?:e?s|ed)?\b(?![\"'])", re.IGNORECASE)
+    _IMPLIED = re.compile(
+        r"(?:(?P<supposed>\b(?:would|could|to) )|(?P<negated>(?:not|n['’]t|never|nothing|none) ))?"
+        r"\b(?:(?P<passes>pass(?:es|ed)?|true(?! \w))|fail(?:s|ed)?|false(?! \w)|is (?:wrong|incorrect|inaccurate))"
+        r"\b(?![\"'|])",
+        re.IGNORECASE,
+    )
 
     @property
     def reminder(self) -> str:
@@ -76,10 +83,11 @@ class PassOrFail(AnswerFormat[bool]):
         return value
 
     def stated_in(self, text: str) -> list[bool]:
-        return [word.lower().startswith(("true", "yes", "pass")) for word in self._STATED.findall(text)]
+        return [word.lower().startswith(("true", "yes", "pass", "1")) for word in self._STATED.findall(text)]
 
     def implied_by(self, text: str) -> list[bool]:
-        return [(word.lower() == "pass") != bool(negated) for negated, word in self._IMPLIED.findall(text)]
+        claims = (claim for claim in self._IMPLIED.finditer(text) if not claim["supposed"])
+        return [bool(claim["passes"]) != bool(claim["negated"]) for claim in claims]
 
 
 @dataclass(frozen=True)

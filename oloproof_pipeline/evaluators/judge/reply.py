@@ -32,12 +32,15 @@ _END_OF_THINKING = re.compile(_CLOSES, re.IGNORECASE)
 _BRACE = re.compile(rf"[{{}}]|(?={_CLOSES})", re.IGNORECASE)
 
 # Code fences, emphasis, and tags such as <answer> or <|end|>.
-_MARKUP = re.compile(r"```\w*|[`*]|</?[\w|]{1,30}>|^json$", re.MULTILINE)
-_STARTS_A_SENTENCE = re.compile(r"(?:\A|[\n.!?:。！？：]|\bis)[ \t]*\Z")
-_CONTINUES_A_SENTENCE = re.compile(r"[ \t]*[,;]|[ \t]*\(?[a-z]|\s*(?:because|would|but|if|unless)\b")
+_MARKUP = re.compile(r"```\w*|[`*\ufeff]|</?[\w|]{1,30}>|^json$", re.MULTILINE)
+_STARTS_A_SENTENCE = re.compile(r"(?:\A|[\n.!?。！？])[ \t>•\[-]*\Z")
+_INTRODUCES = re.compile(r"(?:[:：=–—-]|\b(?:is|say|answer|verdict|result|json))[\s\[]*\Z", re.IGNORECASE)
+_CONTINUES_A_SENTENCE = re.compile(r"[ \t]*[,;，；、]|[ \t]*\(?[a-z]|\s*(?:because|would|but|if|unless)\b")
 _END_OF_CLAUSE = re.compile(r"[.!?,;。\n]\s")
 _NOT_MEANT = re.compile(
-    r"n['’]t\b|\b(?:not|cannot|never|unable|refuse|if|would be|example|format|such as|draft|initial(?:ly)?)\b",
+    r"(?:n['’]t|not|never|wrong to)\b.{0,20}\b(?:return|say|give|answer|output|respond|reply|write|provide|be)\b"
+    r"|\bI (?:can|wo|will |do ?)(?:n['’]t|['’]t| ?not)|\b(?:unable|refuse|if|would be|might|example|such as)\b"
+    r"|\b(?:format (?:is|should)|template|draft|initial(?:ly)?|thought|thinking)\b",
     re.IGNORECASE,
 )
 _TAKEN_BACK = re.compile(
@@ -45,6 +48,8 @@ _TAKEN_BACK = re.compile(
     r"|\b(?:correction|corrected|on second thought|scratch that|i was wrong|disregard|reconsider)",
     re.IGNORECASE,
 )
+# The last words before the object, where they end a sentence such as "The caption fails."
+_CONCLUSION = re.compile(r"[^.!?\n]{0,60}\b(?:pass|fail)(?:e?s|ed)?[.!]\s*\Z", re.IGNORECASE)
 _LAYOUT = re.compile(r"\\+[nrt]|[\s\\]")
 _LEAD = 24
 
@@ -74,6 +79,9 @@ def read_answer(reply: str, form: AnswerFormat[T], prompt: str = "") -> Answer[T
             stated += [value, *form.stated_in(_other_fields(found.fields))]
             if is_bare or _stands_apart(found):
                 answer = Answer(value, _rationale(found.fields))
+                stated += _concluded(found.before, form)
+        elif is_own and answer and found.fields is None and f'"{form.key}"' in found.source:
+            raise Unreadable("holds a verdict whose JSON is broken")
         elif is_own and (loose := form.stated_in(found.source)):
             if found.fields is None:
                 raise Unreadable("holds a verdict whose JSON is broken")
@@ -100,7 +108,7 @@ def _rationale(fields: dict[str, Any]) -> str:
 def _other_fields(fields: dict[str, Any]) -> str:
     """Those that could hold a second verdict, such as `"verdict": "fail"`. Nested ones are about parts of the case."""
     simple = (name for name, value in fields.items() if name != "rationale" and not isinstance(value, dict | list))
-    return " ".join(f"{name}: {fields[name]}" for name in simple if len(str(fields[name])) < 12)
+    return "\n".join(f"{name}: {fields[name]}" for name in simple if len(str(fields[name])) < 12)
 
 
 def _plain(prose: str) -> str:
@@ -110,12 +118,16 @@ def _plain(prose: str) -> str:
 def _stands_apart(found: _Object) -> bool:
     """False for an object in the middle of a sentence, or one that a denial or an example introduces."""
     before, after = _plain(found.before[-400:]), _plain(found.after[:400])
-    if not _STARTS_A_SENTENCE.search(before) or _CONTINUES_A_SENTENCE.match(after):
+    if _CONTINUES_A_SENTENCE.match(after):
         return False
-    introduction = before.rstrip()
-    if not introduction.endswith((":", "：", " is")):
-        return True
-    return not _NOT_MEANT.search(_END_OF_CLAUSE.split(introduction)[-1])
+    if _INTRODUCES.search(before):
+        return not _NOT_MEANT.search(_END_OF_CLAUSE.split(before.rstrip())[-1])
+    return bool(_STARTS_A_SENTENCE.search(before))
+
+
+def _concluded(before: str, form: AnswerFormat[T]) -> list[T]:
+    conclusion = _CONCLUSION.search(_plain(before[-200:]))
+    return form.implied_by(conclusion[0])[-1:] if conclusion else []
 
 
 def _is_quotation(found: _Object, prompt: str) -> bool:
