@@ -14,7 +14,7 @@ from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.metrics.scale import Scale
 from oloproof_pipeline.usercode.calls import FunctionHost
 from oloproof_pipeline.usercode.decorators import MEDIA, READABLE
-from oloproof_pipeline.usercode.host import Host
+from oloproof_pipeline.usercode.host import ChildHost
 from oloproof_pipeline.usercode.source import module_digests, path_independent
 from oloproof_pipeline.values import as_text, digest_of, shortened, to_json
 
@@ -39,11 +39,12 @@ class Python(ScoreEvaluator):
 
     @property
     def loaded_identity(self) -> Any:
-        return [self._host.loaded().declared, path_independent(self._host.loaded().modules)]
+        loaded = self._host.loaded()
+        return [loaded.declared, path_independent(loaded.modules | loaded.files)]
 
     @cached_property
     def served_as(self) -> str | None:
-        """A version is read from the source alone. Modules that only running it finds stand where a model would."""
+        """A version is read from the source alone. Modules that only the import finds are recorded as its model."""
         loaded = {uri: digest for uri, digest in self._host.loaded().modules.items() if uri not in self._modules}
         return f"modules {digest_of(path_independent(loaded))[:19]}" if loaded and self.needs_validation else None
 
@@ -110,4 +111,4 @@ class Python(ScoreEvaluator):
 
     @cached_property
     def _host(self) -> FunctionHost:
-        return Host(self._root, self.callable)
+        return ChildHost(self._root, self.callable)

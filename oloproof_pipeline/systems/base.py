@@ -1,9 +1,8 @@
 """What every way of bringing a system has in common."""
 
 import re
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +10,9 @@ from typing import Any
 
 from oloproof_pipeline.config.system import System
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.media import uris
 from oloproof_pipeline.records import Case
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
+from oloproof_pipeline.usercode.source import relative_uri
 from oloproof_pipeline.values import digest_of
 
 TRIES = 3
@@ -31,7 +30,7 @@ class Execution:
     output: Any = None
     media: list[dict[str, Any]] = field(default_factory=list)
     usage: dict[str, float] = field(default_factory=dict)
-    dependencies: dict[str, str] = field(default_factory=dict)
+    dependencies: dict[str, str | None] = field(default_factory=dict)
     latency_s: float | None = None
     code: str | None = None
     error: str | None = None
@@ -86,23 +85,24 @@ class Runner(ABC):
 
     def execute(self, case: Case, run_id: str) -> Execution:
         """The call, tried again after a transient error, unless the system seems to be down."""
-        for attempt in range(TRIES):
-            execution = self.call(case, run_id)
-            if not execution.transient or attempt == TRIES - 1 or self._failures_in_a_row >= GIVE_UP_RETRYING_AFTER:
-                break
-            time.sleep(FIRST_WAIT_S * 2**attempt)
+        execution = self.call(case, run_id)
+        if execution.transient:
+            execution = self._retried(execution, lambda: self.call(case, run_id))
         self._failures_in_a_row = self._failures_in_a_row + 1 if execution.transient else 0
         return execution
 
-    @property
-    def batch_size(self) -> int:
-        """How many cases to give `execute_many` now. Above 1 only while the calls are very quick."""
-        return 1
+    def _retried(self, first: Execution, call: Callable[[], Execution]) -> Execution:
+        # Set up only after a failure, since it takes longer than a quick call does.
+        import tenacity
 
-    def execute_many(self, cases: Sequence[Case], run_id: str) -> Iterator[Execution]:
-        """Each case's execution, in order. The calls are made one after another, so they count as one in flight."""
-        for case in cases:
-            yield self.execute(case, run_id)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda execution: execution.transient),
+            stop=lambda state: state.attempt_number >= TRIES or self._failures_in_a_row >= GIVE_UP_RETRYING_AFTER,
+            wait=tenacity.wait_exponential(FIRST_WAIT_S),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        made = [first]
+        return retrying(lambda: made.pop() if made else call())
 
     @abstractmethod
     def call(self, case: Case, run_id: str) -> Execution:
@@ -124,7 +124,7 @@ class Runner(ABC):
 
         for match in glob.iglob(pattern.replace("\\", "/"), root_dir=self.root, recursive=True):
             for file in _files_under(self.root / match):
-                uri = uris.portable(self.root, str(file))
+                uri = relative_uri(self.root, str(file))
                 if not {"__pycache__", ".oloproof", ".git", ".DS_Store", OUTPUT_FOLDER} & set(uri.split("/")):
                     yield uri
 

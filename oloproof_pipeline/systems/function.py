@@ -33,8 +33,8 @@ class FunctionRunner(Runner):
         return values | {"name": values["name"] or self._target}
 
     def modules(self) -> dict[str, str]:
-        loaded = self._host.loaded().modules
-        return module_digests(self.root, self._target.partition(":")[0], loaded) | loaded
+        loaded = self._host.loaded()
+        return module_digests(self.root, self._target.partition(":")[0], loaded.modules) | loaded.modules | loaded.files
 
     def call(self, case: Case, run_id: str) -> Execution:
         return _execution(self._host.call(self._request(case, run_id), self._timeout_s))

@@ -26,6 +26,7 @@ def runner_for(
 
         return FilesRunner(root, block, measure)
     from oloproof_pipeline.systems.function import FunctionRunner
-    from oloproof_pipeline.usercode.host import Host
+    from oloproof_pipeline.usercode.host import ChildHost
 
-    return FunctionRunner(root, block, Host(root, str(block.callable)))
+    host = ChildHost(root, str(block.callable), one_at_a_time=concurrency == 1, measure=measure)
+    return FunctionRunner(root, block, host)

@@ -42,7 +42,7 @@ class FunctionReply:
     result: Any = None
     media: list[dict[str, Any]] = field(default_factory=list)
     usage: dict[str, float] = field(default_factory=dict)
-    dependencies: dict[str, str] = field(default_factory=dict)
+    dependencies: dict[str, str | None] = field(default_factory=dict)
     latency_s: float | None = None
     code: str | None = None
     error: str | None = None
@@ -56,10 +56,14 @@ class FunctionReply:
 
 @dataclass(frozen=True)
 class LoadedFunction:
-    """`declared` has the decorator's values, and `modules` the digests of the source that was loaded, by URI."""
+    """`declared` has the decorator's values, and `modules` the digests of the source that was loaded, by URI.
+
+    `files` has those of the files that the import read, where they are too many to list in every reply.
+    """
 
     declared: dict[str, Any]
     modules: dict[str, str]
+    files: dict[str, str] = field(default_factory=dict)
 
 
 class FunctionHost(Protocol):

@@ -1,178 +1,155 @@
-"""The parent's side of a project's function: it starts `worker.py`, enforces timeouts and outlives crashes."""
+"""Calling a project's function in a child process: timeouts, crashes and restarts."""
 
-import itertools
-import json
-import os
-import signal
-import subprocess
-import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from oloproof_pipeline.errors import ConfigError, MediaChanged, RunStopped
+from oloproof_pipeline.errors import ConfigError, MediaChanged, NoAnswer, RunStopped
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.usercode.calls import FunctionReply, FunctionRequest, LoadedFunction
+from oloproof_pipeline.usercode.child import ChildProcess, Exchange, Message
+from oloproof_pipeline.usercode.file_reads import Stamps, file_stamp
 
 IMPORT_TIMEOUT_S = 900
 STUCK_AFTER_S = 2
-
-Message = dict[str, Any]
-
-
-class _Exited(Exception):
-    """The child ended with calls in flight."""
+CANCELLED_WITHIN_S = 0.2
+# Stands for a digest, and matches no file, so that the call is made again.
+CHANGED_SINCE_READ = "changed during the run"
 
 
-class _Child:
-    def __init__(self, root: Path, target: str) -> None:
-        # -P: a project's own json.py or typing.py must not shadow the worker's imports.
-        command = [sys.executable, "-P", "-u", "-m", "oloproof_pipeline.usercode.worker", target]
-        self._process = subprocess.Popen(
-            command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
-        self.hello: Future[Message] = Future()
-        self.ended: str | None = None
-        self._pending: dict[int | None, Future[Message]] = {None: self.hello}
-        self._ids = itertools.count()
-        self._lock, self._sending = threading.Lock(), threading.Lock()
-        threading.Thread(target=self._listen, daemon=True).start()
-        threading.Thread(target=self._reap, daemon=True).start()
+class ChildHost:
+    """Calls one `module:function` from any number of threads. `measure` gives a file's digest and size."""
 
-    def ask(self, request: Message, timeout_s: float) -> Message:
-        call = next(self._ids)
-        try:
-            return self._exchange(call, request, timeout_s)
-        except TimeoutError:
-            with suppress(_Exited):
-                try:
-                    self._exchange(next(self._ids), {"cancel": call}, STUCK_AFTER_S)
-                except TimeoutError:
-                    self.kill()
-            raise
-
-    def kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if os.name == "posix":
-                os.killpg(self._process.pid, signal.SIGKILL)
-            else:
-                self._process.kill()
-
-    def _exchange(self, call: int, request: Message, timeout_s: float) -> Message:
-        reply: Future[Message] = Future()
-        with self._lock:
-            if self.ended:
-                raise _Exited(self.ended)
-            self._pending[call] = reply
-        assert self._process.stdin
-        # A broken pipe means that the child has ended, which the listener reports.
-        with self._sending, suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps({"id": call, **request}).encode() + b"\n")
-            self._process.stdin.flush()
-        return reply.result(timeout_s)
-
-    def _reap(self) -> None:
-        """A process that the function forked may keep the pipe open after the child has died."""
-        self._process.wait()
-        self.kill()
-
-    def _listen(self) -> None:
-        assert self._process.stdin and self._process.stdout
-        with self._process.stdout as replies, suppress(ValueError):
-            for line in replies:
-                message = json.loads(line)
-                self._pending.pop(message.get("id")).set_result(message)
-        status = self._process.wait()
-        with self._lock:
-            self.ended = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        for reply in self._pending.values():
-            reply.set_exception(_Exited(self.ended))
-        with self._sending, suppress(OSError):
-            self._process.stdin.close()
-
-
-class Host:
-    """Calls one `module:function` from any number of threads."""
-
-    def __init__(self, root: Path, target: str) -> None:
-        self._root, self._target = root, target
-        self._child: _Child | None = None
-        self._hello: Message | None = None
+    def __init__(
+        self,
+        root: Path,
+        target: str,
+        *,
+        one_at_a_time: bool = False,
+        measure: Callable[[str], tuple[str, int]] | None = None,
+    ) -> None:
+        self._root, self._target, self._one_at_a_time = root, target, one_at_a_time
+        self._measure = measure or self._hash_file
+        self._digest_as_read = lru_cache(maxsize=2**14)(self._digest_if_unchanged)
+        self._child: ChildProcess | None = None
+        self._checked_child: ChildProcess | None = None
+        self._loaded: LoadedFunction | None = None
         self._closed = False
-        self._starting = threading.Lock()
-        self._turns = threading.Condition()
-        self._together = self._wanting_alone = 0
-        self._alone = False
+        self._starting, self._hashing = threading.Lock(), threading.Lock()
+        self._access = _SharedLock()
 
-    def start(self) -> _Child:
-        """Begin the import without waiting for it."""
+    def start(self) -> ChildProcess:
         with self._starting:
             if self._closed:
                 raise RunStopped("The run has ended.")
             if self._child is None or self._child.ended:
-                self._child = _Child(self._root, self._target)
+                self._child = ChildProcess(self._root, self._target, self._one_at_a_time)
             return self._child
 
     def loaded(self) -> LoadedFunction:
-        hello = self._hello or self._greet(self.start())
-        return LoadedFunction(hello["declared"], hello["loaded"])
+        return self._loaded or self._wait_for_import(self.start())
 
     def call(self, request: FunctionRequest, timeout_s: float) -> FunctionReply:
-        """The worker's reply. It has `error` and `code` if the function raised, hung or ended its process."""
-        with suppress(_Exited), self._turn(alone=False):
-            return self._ask(request, timeout_s)
-        # Any of the calls in flight may have ended the process. Each runs again alone, so only that one is lost.
-        try:
-            with self._turn(alone=True):
-                return self._ask(request, timeout_s)
-        except _Exited as ended:
-            return FunctionReply(code="exited", error=f"the function's process {ended}")
+        exchange = self._attempt(request, timeout_s, alone=self._one_at_a_time)
+        if exchange and exchange.ended and not exchange.was_alone:
+            # Any of the calls in flight may have ended the process. Each runs again alone, so only that one is lost.
+            exchange = self._attempt(request, timeout_s, alone=True)
+        if exchange and not exchange.ended:
+            return self._reply(exchange.answer)
+        if self._closed:
+            raise RunStopped("The run has ended.")
+        if exchange:
+            return FunctionReply(code="exited", error=f"the function's process {exchange.ended}")
+        return FunctionReply.timed_out(timeout_s)
 
     def close(self) -> None:
         with self._starting:
             self._closed = True
             if self._child:
-                self._child.kill()
+                self._child.stop()
 
-    def _ask(self, request: FunctionRequest, timeout_s: float) -> FunctionReply:
-        child = self.start()
-        self._greet(child)
-        try:
-            reply = FunctionReply(**child.ask(dict(request), timeout_s)["reply"])
-        except TimeoutError:
-            return FunctionReply.timed_out(timeout_s)
+    def _attempt(self, request: FunctionRequest, timeout_s: float, *, alone: bool) -> Exchange | None:
+        """None if the call timed out."""
+        with self._access.held(alone=alone):
+            child = self.start()
+            if child is not self._checked_child:
+                self._wait_for_import(child)
+            exchange = child.send({"request": request})
+            if exchange.wait(timeout_s):
+                return exchange
+            if alone or not child.send({"cancel": exchange.id}).wait(STUCK_AFTER_S):
+                child.stop()
+            if exchange.wait(CANCELLED_WITHIN_S):
+                return None
+        # A thread cannot be stopped, and its call would run beside later ones. The other calls finish first.
+        with self._access.held(alone=True):
+            if not exchange.wait(0):
+                child.stop()
+        return None
+
+    def _reply(self, answer: Message) -> FunctionReply:
+        reply = FunctionReply(**answer["reply"])
         if reply.changed:
             raise MediaChanged(reply.changed)
+        if answer["files"]:
+            reply.dependencies |= self._digests(answer["files"])
         return reply
 
-    def _greet(self, child: _Child) -> Message:
-        try:
-            hello = child.hello.result(IMPORT_TIMEOUT_S)
-        except _Exited as ended:
-            hello = {"error": f"its process {ended}"}
-        except TimeoutError:
-            hello = {"error": f"the import took more than {IMPORT_TIMEOUT_S} s"}
-        if "error" in hello:
-            raise ConfigError(f"{self._target} cannot be loaded: {hello['error']}")
-        self._hello = self._hello or hello
-        if hello["loaded"] != self._hello["loaded"]:
+    def _wait_for_import(self, child: ChildProcess) -> LoadedFunction:
+        if not child.importing.wait(IMPORT_TIMEOUT_S):
+            answer: Message = {"error": f"the import took more than {IMPORT_TIMEOUT_S} s"}
+        elif child.importing.ended:
+            answer = {"error": f"its process {child.importing.ended}"}
+        else:
+            answer = child.importing.answer
+        if "error" in answer:
+            raise ConfigError(f"{self._target} cannot be loaded: {answer['error']}")
+        files = {uri: digest for uri, digest in self._digests(answer["files"]).items() if digest}
+        loaded = LoadedFunction(answer["declared"], answer["modules"], files)
+        self._loaded = self._loaded or loaded
+        if (loaded.modules, loaded.files) != (self._loaded.modules, self._loaded.files):
             raise RunStopped(f"The code of {self._target} changed during the run. Run again.")
-        return hello
+        self._checked_child = child
+        return self._loaded
+
+    def _digests(self, stamps: Stamps) -> dict[str, str | None]:
+        # One thread at a time, so that a model's weights are hashed once.
+        with self._hashing:
+            return {uri: stamp and self._digest_as_read(uri, stamp) for uri, stamp in stamps.items()}
+
+    def _digest_if_unchanged(self, uri: str, stamp: str) -> str | None:
+        try:
+            digest: str | None = self._measure(uri)[0]
+        except NoAnswer:
+            digest = None
+        return digest if file_stamp(uris.local_path(self._root, uri)) == stamp else CHANGED_SINCE_READ
+
+    def _hash_file(self, uri: str) -> tuple[str, int]:
+        with uris.open_file(self._root, uri) as source:
+            return uris.measure(source)
+
+
+class _SharedLock:
+    """Held by many together, or by one alone. One that wants it alone goes before later ones that would share it."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._holders = self._wanting_alone = 0
 
     @contextmanager
-    def _turn(self, *, alone: bool) -> Iterator[None]:
-        with self._turns:
+    def held(self, *, alone: bool) -> Iterator[None]:
+        with self._changed:
             self._wanting_alone += alone
-            self._turns.wait_for(lambda: not (self._alone or self._together) if alone else not self._wanting_alone)
-            self._together += not alone
-            self._alone = alone
+            while self._holders if alone else self._wanting_alone:
+                self._changed.wait()
+            self._holders += 1
         try:
             yield
         finally:
-            with self._turns:
-                self._wanting_alone -= alone
-                self._together -= not alone
-                self._alone = False
-                self._turns.notify_all()
+            with self._changed:
+                self._holders -= 1
+                if self._wanting_alone:
+                    self._wanting_alone -= alone
+                    self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""The source files that a `module:function` rests on, found without running any of them."""
+"""The source files that a `module:function` depends on, found without running any of them."""
 
 import ast
 import functools
@@ -6,12 +6,15 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.values import digest_of_bytes
 
 # The scheme of a module that a library writes to a temporary folder. It is in the cache key, but has no file to check.
 GENERATED = "generated:///"
+
+D = TypeVar("D", bound=str | None)
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_THE_USERS = tuple(
@@ -27,10 +30,14 @@ def is_own(file: str) -> bool:
 
 def path_independent(digests: Mapping[str, str]) -> list[tuple[str, str]]:
     """For a key. A file outside the project counts by its name, so that a move or a new environment costs nothing."""
-    return sorted((uris.file_name(uri) if "://" in uri else uri, digest) for uri, digest in digests.items())
+    return sorted((uris.file_name(uri) if _is_outside(uri) else uri, digest) for uri, digest in digests.items())
 
 
-def watched_files(root: Path, digests: Mapping[str, str]) -> dict[str, str]:
+def _is_outside(uri: str) -> bool:
+    return "://" in uri or uri.startswith("../")
+
+
+def watched_files(root: Path, digests: Mapping[str, D]) -> dict[str, D]:
     """Stored dependencies or code files, as they are to be checked from `root`.
 
     Earlier releases stored a module outside the project by its absolute path. In a copied or moved repository that
@@ -40,9 +47,9 @@ def watched_files(root: Path, digests: Mapping[str, str]) -> dict[str, str]:
 
 
 def _beside(root: Path, uri: str) -> str:
-    if not (uri.startswith("file://") and uri.endswith(".py")):
+    if not uri.startswith("file://"):
         return uri
-    return _nearest_counterpart(root, uri)
+    return _nearest_counterpart(root, uri) if uri.endswith(".py") else relative_uri(root, uri)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -76,7 +83,8 @@ def module_digests(root: Path, module: str, also: Iterable[str] = ()) -> dict[st
     digests: dict[str, str] = {}
     while pending:
         file = pending.pop()
-        if (uri := uris.portable(root, file)) in digests or not os.path.isfile(file):
+        uri = relative_uri(root, file)
+        if uri in digests or not os.path.isfile(file):
             continue
         source = Path(file).read_bytes()
         digests[uri] = digest_of_bytes(source)

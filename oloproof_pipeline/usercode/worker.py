@@ -1,4 +1,4 @@
-"""The child process in which a project's function runs. It speaks JSON lines with `host.py`.
+"""The child process in which a project's function runs. It exchanges JSON lines with `child.py`.
 
 Whatever the function does here (hang, crash, print, or exit with status 0), the run outlives it.
 """
@@ -11,15 +11,17 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Awaitable
+from concurrent.futures import Future
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from queue import SimpleQueue
 from types import CodeType
 from typing import Any
 
-from oloproof_pipeline.media import uris
 from oloproof_pipeline.usercode.calls import (
+    Function,
+    FunctionRequest,
     call_function,
     check_callable,
     declared_values,
@@ -27,28 +29,28 @@ from oloproof_pipeline.usercode.calls import (
     reply_json,
     without_exit,
 )
+from oloproof_pipeline.usercode.file_reads import FileTracker
+from oloproof_pipeline.usercode.pipes import LineWriter
 from oloproof_pipeline.usercode.source import is_own
-from oloproof_pipeline.values import digest_of_bytes
 
 ROOT = Path.cwd()
-LOADED: dict[str, str] = {}
-_cached_code = SourceFileLoader.get_code
-
-Message = dict[str, Any]
 
 
-def own_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-    """Notes the digest of the very bytes that run, and skips bytecode, which misses an edit made within a second."""
-    if not is_own(path := os.path.abspath(loader.path)):
-        return _cached_code(loader, fullname)
-    source = loader.get_data(path)
-    LOADED[uris.portable(ROOT, path)] = digest_of_bytes(source)
-    return loader.source_to_code(source, path)
+def load(target: str, tracker: FileTracker) -> Function:
+    cached_code = SourceFileLoader.get_code
 
+    def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+        """Notes the very bytes that run, and skips bytecode, which misses an edit made within a second."""
+        path = os.path.abspath(loader.path)
+        if not is_own(path):
+            return cached_code(loader, fullname)
+        source = loader.get_data(path)
+        tracker.note_module(path, source)
+        return loader.source_to_code(source, path)
 
-def load(target: str) -> Callable[[Any], Any]:
     # On the class, since a path hook misses editable installs and modules that are loaded by their file's name.
-    SourceFileLoader.get_code = own_code  # type: ignore[method-assign, assignment]
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+    tracker.install()
     sys.path.insert(0, str(ROOT))
     module, _, name = target.partition(":")
     function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
@@ -57,63 +59,82 @@ def load(target: str) -> Callable[[Any], Any]:
 
 
 class Worker:
-    def __init__(self) -> None:
+    """With `one_at_a_time` every call runs on the main thread, which imported the function."""
+
+    def __init__(self, one_at_a_time: bool) -> None:
         # The pipes move aside, so that the function's prints go to standard error and its reads find nothing.
-        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self._requests = os.fdopen(os.dup(0), "rb")
+        self._send = LineWriter(os.fdopen(os.dup(1), "wb")).send
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self._sending = threading.Lock()
+        self._one_at_a_time = one_at_a_time
+        self._tracker = FileTracker(ROOT)
         self._awaited: dict[int, Future[Any]] = {}
+        self._calls: SimpleQueue[tuple[int, FunctionRequest]] = SimpleQueue()
+        self._in_flight: set[int] = set()
         # One loop for every call, since a module's async clients belong to the loop that first used them.
         self._loop = asyncio.new_event_loop()
-        # Far more than any concurrency: a hung call keeps its thread.
-        self._threads = ThreadPoolExecutor(max_workers=2**15)
 
     def serve(self, target: str) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
         try:
-            self._function = load(target)
+            self._function = load(target, self._tracker)
         except BaseException as error:
-            self._send(json.dumps({"error": describe_error(error, ROOT)}))
+            self._send(json.dumps({"id": 0, "error": describe_error(error, ROOT)}))
             return
-        self._at_start = set(LOADED)
-        hello = {"declared": declared_values(self._function), "loaded": LOADED}
-        self._send(json.dumps(hello))
+        files = self._tracker.finish_import()
+        loaded = {"declared": declared_values(self._function), "modules": self._tracker.modules, "files": files}
+        self._send(json.dumps({"id": 0, **loaded}))
+        if self._one_at_a_time:
+            self._take_calls()
         self._loop.run_forever()
 
     def _listen(self) -> None:
+        threads = int(self._one_at_a_time)
         for line in self._requests:
-            request = json.loads(line)
-            if "cancel" not in request:
-                self._threads.submit(contextvars.Context().run, self._answer, request)
+            message = json.loads(line)
+            if "cancel" in message:
+                if awaited := self._awaited.get(message["cancel"]):
+                    awaited.cancel()
+                # Answered by the loop, so that silence shows a loop or an interpreter that is stuck.
+                self._loop.call_soon_threadsafe(self._send, json.dumps({"id": message["id"]}))
                 continue
-            if awaited := self._awaited.get(request["cancel"]):
-                awaited.cancel()
-            # Answered by the loop, so that silence shows a loop or an interpreter that is stuck.
-            self._loop.call_soon_threadsafe(self._send, json.dumps({"id": request["id"]}))
+            self._in_flight.add(message["id"])
+            self._calls.put((message["id"], message["request"]))
+            # The parent limits the calls in flight.
+            if len(self._in_flight) > threads:
+                threads += 1
+                threading.Thread(target=self._take_calls, daemon=True).start()
         # The run has ended or was killed. Nothing that the function started may go on spending.
         if os.name == "posix":
             os.killpg(0, 9)
         os._exit(0)
 
-    def _answer(self, request: Any) -> None:
-        reply = call_function(self._function, request, ROOT, functools.partial(self._await, request["id"]))
-        reply.dependencies = {uri: digest for uri, digest in LOADED.copy().items() if uri not in self._at_start}
-        self._send(f'{{"id": {request["id"]}, "reply": {reply_json(reply)}}}')
+    def _take_calls(self) -> None:
+        while True:
+            contextvars.copy_context().run(self._answer, *self._calls.get())
 
-    def _await(self, call: int, awaitable: Awaitable[Any]) -> Any:
-        self._awaited[call] = asyncio.run_coroutine_threadsafe(without_exit(awaitable), self._loop)
+    def _answer(self, call_id: int, request: FunctionRequest) -> None:
+        call = self._tracker.begin(request)
+        reply = call_function(self._function, request, ROOT, functools.partial(self._wait_for, call_id))
+        modules, files = self._tracker.finish(call, reply.media)
+        reply.dependencies.update(modules)
+        line = f'{{"id": {call_id}, "files": {json.dumps(files) if files else "{}"}, "reply": {reply_json(reply)}}}'
+        self._in_flight.discard(call_id)
+        self._send(line)
+
+    def _wait_for(self, call_id: int, awaitable: Awaitable[Any]) -> Any:
+        if self._one_at_a_time:
+            return self._loop.run_until_complete(without_exit(awaitable))
+        self._awaited[call_id] = asyncio.run_coroutine_threadsafe(without_exit(awaitable), self._loop)
         try:
-            return self._awaited[call].result()
+            return self._awaited[call_id].result()
         finally:
-            del self._awaited[call]
-
-    def _send(self, message: str) -> None:
-        with self._sending:
-            self._replies.write(message.encode() + b"\n")
-            self._replies.flush()
+            del self._awaited[call_id]
 
 
 if __name__ == "__main__":
-    Worker().serve(sys.argv.pop())
+    # Taken off, so that a module which parses its arguments finds none.
+    function_name, mode = sys.argv.pop(1), sys.argv.pop(1)
+    Worker(one_at_a_time=mode == "one-at-a-time").serve(function_name)
     os._exit(0)
