@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 PEER := oloproof==0.1.0a20
+CODEC_TESTS := tests/media --ignore tests/media/test_remote_media.py
 PARTS ?= peer tiny judge
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-seeds lint bench constraints
+.PHONY: demo test test-slow test-seeds test-newest test-lowest lint bench constraints
 
 demo: .venv/installed
 	$(BIN)/oloproof demo
@@ -17,11 +18,18 @@ test: .venv/installed-dev
 
 # Needs Chromium, Redis and PostgreSQL; .ci/run installs them.
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -m "slow and not model" --quiet
+	$(BIN)/pytest -m "slow and not model" --numprocesses auto --maxprocesses 4 --quiet
 
 # Many more seeds of the kill test and of the random histories than CI has time for.
 test-seeds: .venv/installed-dev
 	OLOPROOF_TEST_KILLS=60 OLOPROOF_TEST_HISTORIES=60 $(BIN)/pytest -m slow --numprocesses auto --quiet tests/e2e/test_kills.py tests/e2e/test_histories.py
+
+# The wheel without constraints.txt. Both need micromamba, which fetches the Python.
+test-newest:
+	.ci/install newest $(CODEC_TESTS)
+
+test-lowest:
+	.ci/install lowest $(CODEC_TESTS) tests/datasets tests/evaluators tests/metrics
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -50,6 +50,7 @@ class _Meter:
         # Unlabelled channels are taken in their usual order.
         self._layout = {1: "mono", 2: "stereo", 6: "5.1"}.get(facts.channels, facts.layout)
         self._graph = av.filter.Graph()
+        self._graph.threads = 1
         source = self._graph.add(
             "abuffer", sample_rate=str(self._rate), sample_fmt="flt", channel_layout=self._layout, time_base="1/1000"
         )

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ _READERS = {
     "avif": ("PIL.AvifImagePlugin", "AvifImageFile"),
     "heic": ("pillow_heif.as_plugin", "HeifImageFile"),
 }
+# Cases are already decoded side by side. These two readers would start threads of their own.
+_THREAD_SETTINGS = {"PIL.AvifImagePlugin": "DEFAULT_MAX_THREADS", "pillow_heif.options": "DECODE_THREADS"}
 _LOST_DATA = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 _TOO_MUCH_TEXT = re.compile("Decompressed data too large|Too much memory used in text chunks")
 
@@ -47,6 +50,9 @@ class _PillowSettings:
             (PngImagePlugin, "MAX_TEXT_CHUNK"): limits.MAX_PNG_METADATA_BYTES,
             (PngImagePlugin, "MAX_TEXT_MEMORY"): limits.MAX_PNG_METADATA_BYTES,
         }
+        for name, setting in _THREAD_SETTINGS.items():
+            if name in sys.modules:
+                wanted[sys.modules[name], setting] = 1
         with self._lock:
             self._readers += 1
             for (module, name), value in wanted.items():

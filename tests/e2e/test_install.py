@@ -1,18 +1,13 @@
 """The package as users get it: outside the checkout, in an environment of its own."""
 
-import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
-INSTALLED_NAMES = """
-from importlib.metadata import files
-print(*sorted({file.parts[0] for file in files("oloproof-pipeline") if file.suffix == ".py"}))
-"""
-INSTALLED_FILES = "from importlib.metadata import files; print(*files('oloproof-pipeline'), sep='\\n')"
 
 
 def run(*command, cwd):
@@ -22,23 +17,18 @@ def run(*command, cwd):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_works_when_installed(tmp_path, source):
-    clone, python = tmp_path / "clone", tmp_path / "env/bin/python"
+def test_every_file_is_shipped(tmp_path):
+    """The wheel is built from the source archive, so both are checked. `make test-newest` runs the examples on one."""
+    clone = tmp_path / "clone"
     run("git", "clone", "--quiet", CHECKOUT, clone, cwd=tmp_path)
-    shipped = run("git", "ls-files", "oloproof_pipeline", cwd=clone).splitlines()
-    requirement = f"git+{clone.as_uri()}"
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, clone, cwd=tmp_path)
-        (requirement,) = tmp_path.glob("*.whl")
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    run(python, "-m", "pip", "install", "--quiet", "-c", clone / "constraints.txt", requirement, cwd=tmp_path)
-    shutil.rmtree(clone)
-
-    assert run(python, "-c", INSTALLED_NAMES, cwd=tmp_path).split() == ["oloproof", "oloproof_pipeline"]
-    assert set(shipped) <= set(run(python, "-c", INSTALLED_FILES, cwd=tmp_path).splitlines())
-    assert "workbench" in run(python.with_name("oloproof"), "--help", cwd=tmp_path)
-    assert "The candidate may ship." in run(python.with_name("oloproof"), "demo", cwd=tmp_path)
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, clone, cwd=tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        shipped = set(archive.namelist())
+    assert {name.partition("/")[0] for name in shipped if name.endswith(".py")} == {"oloproof", "oloproof_pipeline"}
+    assert set(run("git", "ls-files", "oloproof", "oloproof_pipeline", cwd=clone).splitlines()) <= shipped
+    moved = run("git", "ls-files", "assets", "resources", cwd=clone).splitlines()
+    assert {f"oloproof_pipeline/{name}" for name in moved} <= shipped
 
 
 def test_the_package_and_the_quick_commands_load_nothing_heavy(catalogue):

@@ -43,10 +43,10 @@ def test_public_pictures_have_scikit_images_scores(tmp_path, name):
     assert scores(saved(blurred(seen), tmp_path / "a.png"), path) == scikit_images(blurred(seen), seen)
 
 
-@pytest.mark.parametrize("height", [11, 12, 54, 55, 56, 98, 99, 200])
-def test_strips_give_the_score_of_the_whole(monkeypatch, height):
-    monkeypatch.setattr(similarity, "_STRIP_PIXELS", 1)
-    one = photo(height, (23, height))
+@pytest.mark.parametrize("height", [11, 12, 25, 26, 27, 42, 43, 70])
+def test_tiles_give_the_score_of_the_whole(monkeypatch, height):
+    monkeypatch.setattr(similarity, "_TILE_SIDE", 16)
+    one = photo(height, (81 - height, height))
     other = blurred(one).convert("L" if height % 2 else "RGB")
     assert [similarity.ssim(one, other), similarity.psnr(one, other)] == scikit_images(one, other)
 
