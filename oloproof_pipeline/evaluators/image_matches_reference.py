@@ -59,8 +59,7 @@ class ImageMatchesReference(ReferenceCheck):
     def _compare(self, found: FrameHashes, wanted: FrameHashes, reading: Reading) -> None:
         if _both_timed(found, wanted):
             longer_by_s = (sum(_durations(found)) - sum(_durations(wanted))) / 1000
-            rounding_s = max(len(found), len(wanted)) * _ROUNDING_MS / 1000
-            check_duration(reading, longer_by_s, self.max_duration_difference_s + rounding_s)
+            check_duration(reading, longer_by_s, self.max_duration_difference_s + _rounding_s(found, wanted))
         pairs = _shown_together(found, wanted)
         distances = [_distance(found[index], other) for index, other in pairs]
         distance = max(distances)
@@ -112,6 +111,12 @@ def _flatness(one: "FrameHash", other: "FrameHash") -> str:
 
 def _durations(frames: FrameHashes) -> list[float]:
     return [frame.milliseconds or 1 for frame in frames]
+
+
+def _rounding_s(found: FrameHashes, wanted: FrameHashes) -> float:
+    """How much the length could change if one of them were saved as a GIF."""
+    uneven = (sum(duration % _ROUNDING_MS != 0 for duration in _durations(frames)) for frames in (found, wanted))
+    return max(uneven) * _ROUNDING_MS / 1000
 
 
 def _both_timed(found: FrameHashes, wanted: FrameHashes) -> bool:

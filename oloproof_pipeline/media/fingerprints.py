@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.levels import levels_of
 from oloproof_pipeline.media.mixing import Samples
 from oloproof_pipeline.media.recording import VideoFacts
 from oloproof_pipeline.media.sound import blocks, inspect_sound
@@ -21,6 +23,7 @@ _HOP_S = _HOP / _RATE
 _MOST_LAG = round(0.25 / _HOP_S)
 _STRETCH = round(0.4 / _HOP_S)
 _SILENT_PEAK = 10 ** (-70 / 20)
+_AUDIBLE_DBFS = -40
 
 
 class Difference(NamedTuple):
@@ -89,7 +92,12 @@ def _sound_print(file: MediaFile) -> SoundPrint | None:
     # Roughly as loudness grows with power.
     bands = np.concatenate(rows) ** 0.3
     level = np.sqrt(np.square(bands).mean())
-    return SoundPrint(bands / level if peak > _SILENT_PEAK and level else np.zeros_like(bands), facts.duration_s)
+    if peak > _SILENT_PEAK and level:
+        return SoundPrint(bands / level, facts.duration_s)
+    if levels_of(file).peak_dbfs > _AUDIBLE_DBFS:
+        cause = "its only sound is in the subwoofer's channel or above 4,000 Hz, which are not compared"
+        raise NoAnswer("unsupported_media", f"{file.item.label}: {cause}")
+    return SoundPrint(np.zeros_like(bands), facts.duration_s)
 
 
 def _mel_weights() -> Samples:

@@ -123,6 +123,17 @@ def test_the_timing_of_an_animation_counts(tmp_path, extension):
     assert compare([3000, 20, 20], 0, "tiff").status == "pass"
 
 
+def test_only_a_gifs_rounding_excuses_another_length(tmp_path):
+    first, *others = (photo(size=(32, 24)).point(lambda level, n=n: level * 0.7 + n) for n in range(60))
+
+    def animation(name, duration):
+        return saved(first, tmp_path / name, save_all=True, append_images=others, duration=duration)
+
+    gif = animation("a.gif", 30)
+    assert status(gif, animation("b.png", 36)) == "pass"
+    assert status(gif, animation("c.png", 20)) == "fail"
+
+
 def test_reduced_decoding_never_changes_a_verdict(tmp_path):
     rng, approximate = np.random.default_rng(0), 0
     for seed in range(12):

@@ -78,6 +78,12 @@ def test_every_unnamed_channel_is_heard(tmp_path, mono, count):
     assert status(channels(tmp_path / "a.wav", *columns), mono) == "pass"
 
 
+def test_sound_that_the_mix_leaves_out_does_not_match_silence(tmp_path):
+    subwoofer = channels(tmp_path / "a.flac", *[TUNE if index == 3 else 0 * TUNE for index in range(6)])
+    result = verdict(AudioMatchesReference, subwoofer, reference=wav(tmp_path / "silence.wav", 0 * TUNE, RATE))
+    assert (result.status, "subwoofer's channel" in result.reason) == ("missing", True)
+
+
 def test_surround_sound_matches_ffmpegs_downmix(tmp_path):
     path = channels(tmp_path / "a.flac", *[melody(seed, rate=RATE) for seed in range(6)])
     run_tool("ffmpeg", "-i", path, "-ac", 1, tmp_path / "mixed.wav")
