@@ -1,4 +1,4 @@
-"""The assets of one project, from its dataset to its release gate. The work is in `stages`.
+"""The assets of one project, from its dataset to its release gate. The work is in `engine`.
 
 Assets that always go together share a step, since each step costs a command several writes to the event log.
 Any of them can still be selected alone.
@@ -13,7 +13,7 @@ import dagster as dg
 
 from oloproof_pipeline.annotation import samples
 from oloproof_pipeline.config.policy import Rule
-from oloproof_pipeline.engine import cases, deciding, media_records, outputs, verdicts
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.store.store import RUN_ID
@@ -36,7 +36,7 @@ def evaluation_assets(names: Names, loaded: Project) -> list[dg.AssetsDefinition
     if loaded.config.suite.cluster and not all(map(find_spec, ("dagster_celery", "redis"))):
         problem = 'it needs the cluster extra: in the checkout, run `pip install ".[cluster]"`.'
         raise loaded.config.document.error(("cluster",), problem)
-    return [_execution(names), _judging(names, loaded), _labels(names), _release(names, loaded)]
+    return [_execution(names, loaded), _judging(names, loaded), _labels(names), _release(names, loaded)]
 
 
 def per_run(names: Names, key: dg.AssetKey, deps: Sequence[dg.AssetKey], **more: Any) -> dg.AssetSpec:
@@ -58,9 +58,10 @@ def _demand(rule: Rule) -> str:
     return ", ".join([f"A rule of the kind `{rule.kind}`", *(f"`{name}: {limit}`" for name, limit in limits.items())])
 
 
-def _execution(names: Names) -> dg.AssetsDefinition:
+def _execution(names: Names, loaded: Project) -> dg.AssetsDefinition:
     frozen, executed, recorded = map(names.key, ("cases", "outputs", "media_records"))
     specs = [per_run(names, frozen, []), per_run(names, executed, [frozen]), per_run(names, recorded, [executed])]
+    verdicts = set(map(names.verdicts, loaded.config.evaluators))
 
     @dg.multi_asset(name=names.of("execute"), specs=specs, can_subset=True)
     def execute(context: Context, oloproof: Resource) -> Results:
@@ -69,43 +70,44 @@ def _execution(names: Names) -> dg.AssetsDefinition:
         if not RUN_ID.fullmatch(run_id):
             context.instance.delete_dynamic_partition(names.of("runs"), run_id)
             raise ConfigError(f"{run_id!r} is no run id. Launch the job {names.of('new_run')}, which makes one.")
-        project = oloproof.of(names.config, context)
-        # Held to the run's end, so that a waiting run cannot overwrite files between two steps of this one.
-        oloproof.stack.enter_context(project.lock())
+        evaluation = oloproof.evaluation(names.config, context)
+        project = evaluation.project
         if frozen in selected:
             try:
-                tally = _freeze(project, run_id)
+                tally = _freeze(evaluation)
             finally:
                 if project.runs.stored(run_id) is None:
                     context.instance.delete_dynamic_partition(names.of("runs"), run_id)
             yield materialised(frozen, tally)
         if executed in selected:
-            _spread(context, names, project, "execute", [])
-            tally = outputs.execute_cases(project, run_id)
+            _spread(context, names, evaluation, "execute", [])
+            # Cases go on to the judges at once, unless the launch left their verdicts out.
+            tally = evaluation.execute(judging=verdicts <= (context.run.asset_selection or verdicts))
             yield materialised(executed, tally, metadata.executions(tally))
         if recorded in selected:
-            tally = media_records.index_media(project, run_id)
+            tally = evaluation.record_media()
             yield materialised(recorded, tally, metadata.link(project.store, f"runs/{run_id}"))
 
     return execute
 
 
-def _freeze(project: Project, run_id: str) -> StepSummary:
+def _freeze(evaluation: Evaluation) -> StepSummary:
+    project, run_id = evaluation.project, evaluation.run_id
     if project.options.trigger == "schedule" and project.runs.stored(run_id) is None:
         from oloproof_pipeline.automation.regression import check_schedule
 
         check_schedule(project)
-    return cases.freeze_cases(project, run_id)
+    return evaluation.freeze()
 
 
 def _spread(
-    context: Context, names: Names, project: Project, stage: Literal["execute", "judge"], criteria: Sequence[str]
+    context: Context, names: Names, evaluation: Evaluation, stage: Literal["execute", "judge"], criteria: Sequence[str]
 ) -> None:
     """With `cluster`, workers do a stage's paid work first, and the stage then finds it in the cache."""
-    if project.config.suite.cluster:
+    if evaluation.project.config.suite.cluster:
         from .shards import spread
 
-        spread(context, names, project, stage, criteria)
+        spread(context, names, evaluation, stage, criteria)
 
 
 def _judging(names: Names, loaded: Project) -> dg.AssetsDefinition:
@@ -118,15 +120,14 @@ def _judging(names: Names, loaded: Project) -> dg.AssetsDefinition:
     @dg.multi_asset(name=names.of("judge"), specs=specs, can_subset=True)
     def judge(context: Context, oloproof: Resource) -> Results:
         """One pass over each case's files, for every selected evaluator."""
-        project, run_id = oloproof.of(names.config, context), context.partition_key
+        evaluation = oloproof.evaluation(names.config, context)
+        project, run_id = evaluation.project, evaluation.run_id
         selected = [criterion for criterion in known if names.verdicts(criterion) in context.selected_asset_keys]
         # A new run needs every criterion that it began with, also one that this code location has not loaded yet.
         run = project.runs.stored(run_id)
         criteria = run.criteria if run and run.status != "completed" else selected
-        with project.lock():
-            _spread(context, names, project, "judge", criteria)
-            tallies = verdicts.judge_cases(project, run_id, criteria)
-        for criterion, tally in tallies.items():
+        _spread(context, names, evaluation, "judge", criteria)
+        for criterion, tally in evaluation.judge(criteria).items():
             if criterion in selected:
                 shown = metadata.verdicts(project.store, run_id, criterion) | metadata.work(tally)
                 yield materialised(names.verdicts(criterion), tally, shown)
@@ -154,16 +155,18 @@ def _release(names: Names, loaded: Project) -> dg.AssetsDefinition:
     @dg.multi_asset(name=names.of("decide"), specs=specs, check_specs=checks, can_subset=True)
     def decide(context: Context, oloproof: Resource) -> Results:
         """A blocked rule is a failed check; only a stopped run is a failed step."""
-        project, run_id = oloproof.of(names.config, context), context.partition_key
+        evaluation = oloproof.evaluation(names.config, context)
+        project, run_id = evaluation.project, evaluation.run_id
         store, selected = project.store, context.selected_asset_keys
+        measured = evaluation.measure()
         if standings in selected:
-            tally = deciding.assess_judges(project, run_id)
+            tally = evaluation.save_standings(measured)
             yield materialised(standings, tally, metadata.standings(store, run_id))
         if metrics in selected:
-            tally, measured = deciding.compute_metrics(project, run_id)
-            yield materialised(metrics, tally, metadata.figures(measured))
+            tally = evaluation.save_metrics(measured)
+            yield materialised(metrics, tally, metadata.figures(measured.metrics))
         if gate in selected or context.selected_asset_check_keys:
-            tally, report = deciding.decide_gate(project, run_id)
+            tally, report = evaluation.decide(measured)
             page = metadata.link(store, f"runs/{run_id}")
             if gate in selected:
                 yield materialised(gate, tally, metadata.gate(report) | page)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.runs import new_run_id
 
@@ -32,7 +33,7 @@ def new_run_job(names: Names, evaluate: Callable[[], dg.JobDefinition]) -> dg.Jo
             result = evaluate().execute_in_process(
                 instance=context.instance,
                 partition_key=run_id,
-                resources={"oloproof": Pipelines(project)},
+                resources={"oloproof": Pipelines(Evaluation(project, run_id))},
                 tags=tags_of(options) | {STORE_TAG: str(project.store.home)},
             )
         context.add_output_metadata({"partition": run_id, "evaluation": dg.MetadataValue.dagster_run(result.run_id)})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from oloproof_pipeline.engine import shards
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
@@ -28,10 +29,15 @@ ASK_EVERY_S = 0.5
 
 
 def spread(
-    context: dg.AssetExecutionContext, names: Names, project: Project, stage: shards.Stage, criteria: Sequence[str]
+    context: dg.AssetExecutionContext,
+    names: Names,
+    evaluation: Evaluation,
+    stage: shards.Stage,
+    criteria: Sequence[str],
 ) -> None:
     """Have the workers do what the cache lacks, and wait for them. Call it in the project's turn."""
-    with project.stage(context.partition_key) as run:
+    project = evaluation.project
+    with evaluation.step() as run:
         if not (count := shards.shards_needed(project, stage, run, criteria)):
             return
         broker = Broker(project.config)

@@ -8,6 +8,7 @@ import dagster as dg
 
 from oloproof_pipeline.assets.evaluation import evaluation_assets
 from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.resources.pipelines import BRIEF, Pipelines, oloproof, tags_of
 from oloproof_pipeline.resources.pipelines import QUIET as QUIET
@@ -45,12 +46,13 @@ def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
     return definitions
 
 
-def command_job(project: Project) -> tuple[dg.JobDefinition, str, dict[str, str]]:
+def command_job(evaluation: Evaluation) -> tuple[dg.JobDefinition, str, dict[str, str]]:
     """The job that a command executes in its own process, the name of its partitions, and its tags."""
+    project = evaluation.project
     names = names_of(project)
     assets = evaluation_assets(names, project)
     jobs = [_job(names, "evaluate", _keys(assets), config=None)]
-    definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(project)})
+    definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(evaluation)})
     return definitions.resolve_job_def(names.of("evaluate")), names.runs.name, tags_of(project.options)
 
 

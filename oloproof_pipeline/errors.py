@@ -3,6 +3,7 @@
 OloproofError
 ├── ConfigError           exit 2: bad configuration or usage
 ├── RunStopped            exit 5: the run cannot go on; finished work is kept
+│   ├── DamagedStore      a file of the store is not as it was written
 │   └── MediaChanged      a file is not the recorded content
 ├── NoAnswer              one case is missing; the run goes on
 │   └── MediaUnavailable  a recorded file is gone
@@ -19,6 +20,10 @@ class OloproofError(Exception):
 
     exit_code = 5
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickled by message and attributes, since a subclass's arguments are not its message."""
+        return BaseException.__new__, (type(self), *self.args), vars(self)
+
 
 class ConfigError(OloproofError):
     """A file, value or argument is wrong. The message names its place."""
@@ -30,13 +35,21 @@ class RunStopped(OloproofError):
     """The run cannot go on, and can never be allowed."""
 
 
+class DamagedStore(RunStopped):
+    """A file of the store is not as it was written."""
+
+    def __init__(self, path: object, cause: str) -> None:
+        super().__init__(f"{path} is damaged: {cause}. Restore it from a backup, or remove it and run again.")
+
+
 class MediaChanged(RunStopped):
     """A file's bytes are not those that were recorded."""
 
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, *, was_written: bool = True) -> None:
+        advice = " If cases or runs write to the same path, write under current_case().output_dir instead."
         super().__init__(
-            f"{without_secrets(uri)} is not the recorded content: it changed after it was recorded. "
-            "If cases or runs write to the same path, write under current_case().output_dir instead."
+            f"{without_secrets(uri)} is not the recorded content: it changed after it was recorded."
+            + (advice if was_written else "")
         )
         self.uri = uri
 

@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from oloproof_pipeline.automation.label_sensor import last_policy
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Options, Progress, Project
 from oloproof_pipeline.store.store import RUN_ID
@@ -20,8 +21,15 @@ STORE_TAG = f"{TAG}store"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # The event log keeps everything. A deployment's terminal gets what a person should read.
 BRIEF = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
-_TEXT_OPTIONS = ("policy", "trigger")
-_EXAMPLES = {"rejudge": '["criterion"]', "max_judge_calls": "200"}
+_TEXT_OPTIONS = ("policy", "trigger", "only_failed")
+_EXAMPLES = {
+    "rejudge": '["criterion"]',
+    "max_judge_calls": "200",
+    "tags": '["main"]',
+    "overrides": '["system.version=v2"]',
+    "limit": "5",
+    "cases": '["a", "b"]',
+}
 
 
 def tags_of(options: Options) -> dict[str, str]:
@@ -56,11 +64,20 @@ class Log(Progress):
 
 
 class Pipelines:
-    """`given` is a project that a command has opened already, and will close."""
+    """`given` is an evaluation that a command has begun already, and will close."""
 
-    def __init__(self, given: Project | None = None) -> None:
+    def __init__(self, given: Evaluation | None = None) -> None:
         self.stack = ExitStack()
-        self._open = {given.config_path: given} if given else {}
+        self._open = {given.project.config_path: given.project} if given else {}
+        self._evaluations = {given.project.config_path: given} if given else {}
+
+    def evaluation(self, config: Path, context: dg.AssetExecutionContext) -> Evaluation:
+        """The engine for the partition. The project's lock is held from here to the Dagster run's end."""
+        project = self.of(config, context)
+        if config not in self._evaluations:
+            self.stack.enter_context(project.lock())
+            self._evaluations[config] = self.stack.enter_context(Evaluation(project, context.partition_key))
+        return self._evaluations[config]
 
     def of(self, config: Path, context: dg.AssetExecutionContext) -> Project:
         """The project as its files stand now, not as they stood when the code location was loaded.

@@ -121,10 +121,10 @@ def hold_against_labels(project: Project, version: Version) -> Trial:
         known = {key for key, status in judged.items() if status != "missing" and models.get(key) == served_as}
         unseen = [case for case in cases if version.evaluator.cacheable or case.content_key not in known]
         with project.lock(), closing(Judging(project, [version.evaluator]).verdicts(unseen)) as answered:
-            for record, (question,) in answered:
-                if question.verdict and question.verdict["status"] != "missing":
-                    judged[record.content_key] = question.verdict["status"]
-                    models[record.content_key] = question.verdict.get("served_model")
+            for record, (score,) in answered:
+                if score.status != "missing":
+                    judged[record.content_key] = score.status
+                    models[record.content_key] = score.served_model
                 project.progress.advance()
     served = sorted(set(filter(None, models.values()))) or (earlier and earlier["served_models"]) or []
     confusion, policy = Confusion(**confusion_cells(labelled, judged)), project.policy.policy

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Self
 from oloproof_pipeline.automation.baselines import is_of_the_files
 from oloproof_pipeline.automation.file_scan import MEDIA_KINDS, Scan, scan_files, scan_project
 from oloproof_pipeline.engine.dry_run import estimate_run
-from oloproof_pipeline.engine.judging import is_judge
+from oloproof_pipeline.engine.questions import is_judge
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.runs import Run

@@ -178,7 +178,7 @@ class _Reach:
             if f"{folder.name}/{key[-16:]}" in self._used or key[-16:] in self._labelled:
                 return True
             # A draft judge that reads other fields or media has other keys for the labelled cases.
-            return folder.parent.name == "verdicts" and tuple(entry.value["asked_by"]) in self._labelled_cases
+            return folder.parent.name == "verdicts" and tuple(entry.value["asked_by"][:2]) in self._labelled_cases
 
         return keeps
 

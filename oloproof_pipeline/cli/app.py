@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "demo",
     "run": "run",
     "runs": "runs",
+    "tag": "tag",
     "inspect": "inspect",
     "gate": "gate",
     "compare": "compare",

@@ -10,6 +10,7 @@ from oloproof_pipeline.automation.label_sensor import last_policy
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
 from oloproof_pipeline.engine.backfill import BackfillEstimate, estimate_backfill, runs_to_backfill
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
@@ -67,16 +68,18 @@ def _backfill(shared: Project, criteria: list[str], runs: list[Run]) -> Iterator
             policy = shared.options.policy or last_policy(project, run.run_id)
             project.options = replace(shared.options, policy=policy)
             action = error = None
+            evaluation = Evaluation(project, run.run_id)
             try:
-                report = launch.backfill(project, run.run_id, criteria)
+                launch.backfill(evaluation, criteria)
+                report = evaluation.result().report
                 action = report.outcome.action if report.policy else None
             except BaseException as raised:
-                failure = project.failure or raised
+                failure = evaluation.error or raised
                 if not isinstance(failure, OloproofError):
                     raise (failure if isinstance(failure, Exception) else KeyboardInterrupt()) from None
                 error = str(failure)
             project.progress.end()
-            tallies = project.tallies.values()
+            tallies = evaluation.work.values()
             work = {"computed": sum(t.computed.total() for t in tallies), "reused": sum(t.reused for t in tallies)}
             yield {"run_id": run.run_id, **work, "release_action": action, "error": error}
 

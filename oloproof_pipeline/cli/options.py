@@ -18,7 +18,7 @@ DEFAULT_CONFIG = Path(CONFIG_FILE)
 Config = Annotated[Path, typer.Option(help="The project's YAML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 RunName = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix or suffix, latest or latest~N.")
+    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix or suffix, a tag, latest or latest~N.")
 ]
 PolicyPath = Annotated[Path | None, typer.Option(help="The policy file. By default release.yaml, if there is one.")]
 AllowStale = Annotated[bool, typer.Option("--allow-stale", help="Decide even if recorded files have changed or gone.")]

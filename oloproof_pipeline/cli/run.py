@@ -19,14 +19,16 @@ from oloproof_pipeline.cli.options import (
     opened,
     reporting,
 )
-from oloproof_pipeline.engine.cases import preflight
+from oloproof_pipeline.deploy.command import run_in_dagster
 from oloproof_pipeline.engine.dry_run import estimate_run
-from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.engine.run import RunResult
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Project, StepSummary, stop_reason
-from oloproof_pipeline.release.gating import STOPPED, GateReport
+from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.values import without_secrets
 from oloproof_pipeline.views.missing_causes import missing_causes
+
+SET_HELP = "Override one key of the YAML file for this run, such as system.config.checkpoint=ck1."
 
 
 def run(
@@ -37,6 +39,11 @@ def run(
     verify: Verify = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be executed and judged.")] = False,
     max_judge_calls: Annotated[int | None, typer.Option(min=0, help="Judge nothing if more are needed.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Name the run.")] = None,
+    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SET_HELP)] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="A trial on the first so many cases.")] = None,
+    cases: Annotated[list[str] | None, typer.Option(metavar="ID,...", help="A trial on these cases.")] = None,
+    only_failed: Annotated[str | None, typer.Option(metavar="RUN", help="A trial on the cases that it failed.")] = None,
     as_json: AsJson = False,
     junit: JUnit = None,
     summary: Summary = None,
@@ -44,7 +51,14 @@ def run(
     include_content: IncludeContent = False,
 ) -> None:
     """Run the system on its dataset, judge what changed, and gate the release."""
-    options = {"fresh": fresh, "rejudge": tuple(rejudge or ()), "verify": verify, "max_judge_calls": max_judge_calls}
+    options: dict[str, Any] = {
+        "fresh": fresh,
+        "rejudge": tuple(rejudge or ()),
+        "verify": verify,
+        "max_judge_calls": max_judge_calls,
+    }
+    options |= {"tags": tuple(tag or ()), "overrides": tuple(overrides or ())}
+    options |= {"limit": limit, "cases": tuple(cases or ()), "only_failed": only_failed}
     reports = reporting(junit=junit, summary=summary, html=html, include_content=include_content)
     with reports as write, opened(config, policy, **options) as project:
         if include_content and not html:
@@ -54,41 +68,22 @@ def run(
         if dry_run:
             _say_estimate(project, as_json=as_json)
             return
-        report, exit_code = _evaluate(project)
+        result = run_in_dagster(project)
+        report, exit_code = result.report, result.report.outcome.exit_code
         project.progress.end()
+        if result.stop_reason:
+            complain(f"Stopped: {without_secrets(result.stop_reason)}")
         if as_json:
-            work = {name: _tally_json(tally) for name, tally in project.tallies.items()}
+            work = {name: _tally_json(tally) for name, tally in result.work.items()}
             say_json(results.report_json(report) | {"exit_code": exit_code, "work": work})
         else:
-            _say_report(project, report)
+            _say_report(project, result)
         write(project, report)
     raise typer.Exit(exit_code)
 
 
-def _evaluate(project: Project) -> tuple[GateReport, int]:
-    """The report, also of a run that began and was stopped."""
-    preflight(project)
-    # A bad line is refused now, before Dagster's start-up and any wait for another run.
-    for _ in project.config.dataset.cases(lambda note: None):
-        pass
-    from oloproof_pipeline.deploy import launch
-
-    try:
-        report = launch.evaluate(project)
-    except BaseException as raised:
-        error = project.failure or raised
-        begun = project.run_id and project.runs.stored(project.run_id)
-        if not begun or (isinstance(error, OloproofError) and not isinstance(error, RunStopped)):
-            raise (error if isinstance(error, Exception) else KeyboardInterrupt()) from None
-        if begun.status == "completed":
-            raise RunStopped(f"{stop_reason(error)} {begun.run_id} is whole: decide it with `oloproof gate`.") from None
-        complain(f"Stopped: {without_secrets(stop_reason(error))}")
-        note = "The run stopped, and cannot be allowed. The next one reuses its finished work."
-        report = GateReport(project.runs.get(begun.run_id), project.policy.name, STOPPED, [], "incomplete", [note])
-    return report, report.outcome.exit_code
-
-
-def _say_report(project: Project, report: GateReport) -> None:
+def _say_report(project: Project, result: RunResult) -> None:
+    report = result.report
     say(f"Run {report.run.run_id}")
     if report.policy or report.outcome.exit_code:
         results.say_gate(report.outcome)
@@ -105,7 +100,7 @@ def _say_report(project: Project, report: GateReport) -> None:
     say()
     results.say_metrics(report.metrics)
     say()
-    for name, tally in project.tallies.items():
+    for name, tally in result.work.items():
         say(one_line(_tally_text(name, tally)))
     for trouble in results.notes(list(missing_causes(project.store, report))):
         say(one_line(trouble))

@@ -38,7 +38,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.text)
 class Document:
     name: str
     data: dict[Any, Any]
-    _root: yaml.Node
+    node: yaml.Node
 
     def error(self, place: Place, message: str) -> ConfigError:
         """An error at a place such as ("system", "callable")."""
@@ -76,7 +76,7 @@ class Document:
 
     def _find(self, place: Place) -> tuple[yaml.Node, yaml.Node, Place]:
         """The key and value nodes of as much of `place` as the file has."""
-        key = node = self._root
+        key = node = self.node
         found: Place = ()
         for step in place:
             if isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
@@ -117,6 +117,18 @@ def read_yaml(path: Path) -> Document:
         raise ConfigError(f"{path.name} is nested past the limit of {MAX_DEPTH} levels.") from error
     except ValueError as error:
         raise ConfigError(f"{path.name}: not valid YAML: {shortened(str(error))}.") from error
+
+
+def yaml_value(text: str) -> tuple[yaml.Node, Any]:
+    """One value that was typed on a command line, with its node."""
+    try:
+        loader = _Loader(text or "''")
+        node = loader.get_single_node()
+        if node:
+            return node, loader.construct_document(node)
+    except (yaml.YAMLError, RecursionError, ValueError):
+        pass
+    raise ConfigError("the value is not valid YAML; put text in quotes.")
 
 
 def _hint(error: yaml.MarkedYAMLError) -> str:

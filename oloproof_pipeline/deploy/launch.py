@@ -1,8 +1,6 @@
 """Starting a Dagster run in this process, on the project's own persistent instance."""
 
-import os
 import shutil
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +8,10 @@ from pathlib import Path
 import dagster as dg
 
 from oloproof_pipeline import definitions
-from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.deploy.command import team_dagster_home
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.store import disk
-from oloproof_pipeline.store.runs import new_run_id
 
 INSTANCE_SETTINGS = """\
 telemetry:
@@ -40,10 +37,8 @@ _COMMAND_SETTINGS = {
 
 def dagster_home(project: Project) -> Path:
     """A team's DAGSTER_HOME, or else a home inside the store, made on first use."""
-    if theirs := os.environ.get("DAGSTER_HOME"):
-        if not (home := Path(theirs).expanduser().resolve()).is_dir():
-            raise ConfigError(f"DAGSTER_HOME names {home}, which is no folder. Create it, or unset the variable.")
-        return home
+    if theirs := team_dagster_home():
+        return theirs
     home = project.store.home / "dagster"
     if not (home / "ready").exists():
         project.store.create()
@@ -68,22 +63,18 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
-def evaluate(project: Project) -> GateReport:
-    """Materialise every asset for a new run. Raises the error that stopped it, if one did."""
-    return _materialise(project, None, None)
+def backfill(evaluation: Evaluation, criteria: Sequence[str]) -> None:
+    """Materialise some verdicts of a past run, and what depends on them."""
+    with evaluation.project.lock():
+        materialise(evaluation, definitions.names_of(evaluation.project).judging(criteria))
 
 
-def backfill(project: Project, run_id: str, criteria: Sequence[str]) -> GateReport:
-    """Materialise some verdicts of a past run, and what rests on them."""
-    return _materialise(project, run_id, definitions.names_of(project).judging(criteria))
-
-
-def _materialise(project: Project, run_id: str | None, selection: list[dg.AssetKey] | None) -> GateReport:
-    job, partitions, tags = definitions.command_job(project)
-    with project.lock(), open_instance(project) as instance:
+def materialise(evaluation: Evaluation, selection: list[dg.AssetKey] | None = None) -> None:
+    """By default every asset. Hold the project's lock. Raises the error that stopped the run, if one did."""
+    project, run_id = evaluation.project, evaluation.run_id
+    job, partitions, tags = definitions.command_job(evaluation)
+    with open_instance(project) as instance:
         fail_abandoned(instance, project)
-        # Made in the turn, so that ids are in the order of the work.
-        run_id = project.run_id = run_id or new_run_id()
         instance.add_dynamic_partitions(partitions, [run_id])
         try:
             job.execute_in_process(
@@ -91,15 +82,12 @@ def _materialise(project: Project, run_id: str | None, selection: list[dg.AssetK
                 instance=instance,
                 partition_key=run_id,
                 asset_selection=selection,
-                run_id=str(uuid.uuid4()),
+                run_id=project.attempt,
                 tags=tags | {definitions.STORE_TAG: str(project.store.home)},
             )
         finally:
             if project.runs.stored(run_id) is None:
                 instance.delete_dynamic_partition(partitions, run_id)
-    if project.report is None:
-        raise RunStopped("The run ended before its gate was decided.")
-    return project.report
 
 
 def fail_abandoned(instance: dg.DagsterInstance, project: Project) -> None:

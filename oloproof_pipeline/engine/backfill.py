@@ -46,9 +46,11 @@ def estimate_backfill(project: Project, criteria: Sequence[str], runs: Sequence[
     needed, stopped = {}, {}
     for run in runs:
         try:
-            needed[run.run_id] = sum(calls_needed(project, evaluators, records(project.store, run.run_id)).values())
+            needed[run.run_id] = sum(
+                calls_needed(project, evaluators, records(project.store, run.run_id), past=True).values()
+            )
         except RunStopped as error:
             stopped[run.run_id] = str(error)
     every = itertools.chain.from_iterable(records(project.store, run_id) for run_id, count in needed.items() if count)
-    together = calls_needed(project, evaluators, every)
+    together = calls_needed(project, evaluators, every, past=True)
     return BackfillEstimate(needed, stopped, sum(together.values()), judge_calls(project, together))

@@ -1,73 +1,76 @@
-"""The `cases` asset: a run begins by checking its project and freezing its dataset."""
+"""A run begins by checking its project and freezing its dataset."""
 
 from collections import Counter
 from datetime import UTC, datetime
 
 from oloproof_pipeline.engine.executions import code_files
+from oloproof_pipeline.engine.git import git_state
+from oloproof_pipeline.engine.trials import check_trial, chosen_cases, trial_text
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.project.project import Project, StepSummary
-from oloproof_pipeline.store import catalog
+from oloproof_pipeline.store.rows import case_row
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import CASES
+from oloproof_pipeline.store.tags import check_tag
 from oloproof_pipeline.values import as_text, to_json
 
 
 def preflight(project: Project) -> None:
-    """Refuse what is wrong in the files, and begin the system's import."""
-    config = project.config
+    """Refuse what is wrong in the files and options, and begin the system's import."""
+    config, options = project.config, project.options
     project.policy.check(config.evaluators, comparing=False)
-    for criterion in project.options.rejudge:
+    check_trial(options)
+    for tag in options.tags:
+        check_tag(tag)
+    for criterion in options.rejudge:
         config.evaluator(criterion)
     with config.at("system", "code_paths"):
         project.runner.code_paths()
     with config.at("dataset"):
         config.dataset.check()
-    config.preflight(config.evaluators)
     project.runner.start()
+    config.preflight(config.evaluators)
 
 
-def freeze_cases(project: Project, run_id: str) -> StepSummary:
-    """Begin a run. For one that has begun, its own cases stay, whatever the dataset holds today."""
-    if project.runs.stored(run_id):
-        with project.stage(run_id):
-            if tally := project.written(CASES, run_id):
-                return tally
-            raise RunStopped(f"The cases of {run_id} are gone from the store.")
-    preflight(project)
-    config, runner = project.config, project.runner
+def new_run(project: Project, run_id: str) -> Run:
+    """The row of a run that is about to begin, but for its number of cases."""
+    config, runner, options = project.config, project.runner, project.options
+    dataset_digest = config.dataset.digest(project.index.digest)
+    git_commit, git_dirty = git_state(project.root)
     with config.at("system", "http" if runner.block.http else "callable"):
         declared = runner.declared()
-    started_at, dataset = datetime.now(UTC), config.dataset
-    dataset_digest = dataset.digest(project.index.digest)
-    with project.lock():
-        with project.store.writer(CASES, run_id) as writer:
-            for case in dataset.cases(project.progress.note):
-                expected = None if case.expected is None else to_json(case.expected)
-                fields = {"input": to_json(case.input), "expected": expected, "metadata": to_json(case.metadata)}
-                for replicate in range(config.suite.replicates):
-                    place = {"position": writer.rows, "replicate": replicate}
-                    writer.add({"run_id": run_id, "case_id": case.id, "group_id": case.group_id, **place, **fields})
-            if dataset_digest is None or dataset.digest(project.index.digest) != dataset_digest:
-                raise RunStopped(f"{dataset.uri} changed while it was read. Run again.")
-        run = Run(
-            run_id=run_id,
-            status="running",
-            project=config.suite.project,
-            config=project.config_path.name,
-            trigger=project.options.trigger,
-            dagster_run_id=project.attempt,
-            system_name=as_text(declared["name"] or config.suite.project),
-            system_version=None if declared["version"] is None else as_text(declared["version"]),
-            system_digest=runner.digest,
-            code_files=to_json(code_files(project)),
-            dataset=dataset.uri,
-            dataset_digest=dataset_digest,
-            cases=writer.rows // config.suite.replicates,
-            replicates=config.suite.replicates,
-            criteria=list(config.evaluators),
-            slices=list(config.suite.slices),
-            started_at=started_at,
-        )
-        project.runs.begin(run)
-        catalog.publish(project.store)
+    return Run(
+        run_id=run_id,
+        status="running",
+        project=config.suite.project,
+        config=project.config_name,
+        trigger=options.trigger,
+        dagster_run_id=project.attempt,
+        system_name=as_text(declared["name"] or config.suite.project),
+        system_version=None if declared["version"] is None else as_text(declared["version"]),
+        system_digest=runner.digest,
+        code_files=to_json(code_files(project)),
+        dataset=config.dataset.uri,
+        dataset_digest=dataset_digest or "",
+        cases=0,
+        replicates=config.suite.replicates,
+        criteria=list(config.evaluators),
+        slices=list(config.suite.slices),
+        started_at=datetime.now(UTC),
+        partial=trial_text(options),
+        overrides=list(options.overrides) or None,
+        git_commit=git_commit,
+        git_dirty=git_dirty,
+    )
+
+
+def freeze_cases(project: Project, run: Run) -> StepSummary:
+    """Copy the dataset into the store, with a row for each replicate."""
+    dataset = project.config.dataset
+    with project.store.writer(CASES, run.run_id) as writer:
+        for case in chosen_cases(project):
+            for replicate in range(run.replicates):
+                writer.add(case_row(run.run_id, writer.rows, case, replicate))
+        if dataset.digest(project.index.digest) != run.dataset_digest:
+            raise RunStopped(f"{dataset.uri} changed while it was read. Run again.")
     return StepSummary(writer.rows, writer.digest, computed=Counter(read=writer.rows))

@@ -1,46 +1,52 @@
-"""What a run would execute and judge, found without paying for any of it."""
+"""What a run would execute, judge and cost, found without paying for any of it."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oloproof_pipeline.engine.cases import preflight
+from oloproof_pipeline.engine.costs import CostEstimate, estimate_cost
 from oloproof_pipeline.engine.executions import Executions, code_files
+from oloproof_pipeline.engine.trials import chosen_cases
 from oloproof_pipeline.engine.verdicts import calls_needed, judge_calls
-from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.store.records import Record
+from oloproof_pipeline.records import Record
 
 
 @dataclass(frozen=True)
 class RunEstimate:
-    """Verdicts are at most so many: a case executed again may give content that has been judged before."""
+    """Unless it is `exact`, verdicts are at most so many: a new execution may give content that has been judged."""
 
     cases: int
     executions: Counter[str]
     verdicts: dict[str, int]
     judge_calls: int
+    exact: bool
 
 
 def estimate_run(project: Project) -> RunEstimate:
     preflight(project)
     with project.config.at("system"):
         project.runner.declared()
-    executions = Executions(project, code_files(project))
-    outcomes: Counter[str | None] = Counter()
+    executions, replicates = Executions(project, code_files(project)), project.config.suite.replicates
+    reasons: Counter[str | None] = Counter()
 
-    def reused() -> Iterator[Record]:
-        for position, case in enumerate(project.config.dataset.cases(project.progress.note)):
-            lookup = executions.look_up(case, executions.named_uris(case))
-            answer = lookup.answer if project.runner.paid else executions.execute(case, lookup, "")
-            outcomes[None if answer else lookup.why] += 1
-            if answer:
-                media = tuple(map(MediaItem.model_validate, answer["media"]))
-                output = json.loads(answer["output"] or "null")
-                yield Record(position, case, output, media, answer["named"], "", answer["code"], answer["error"])
+    def known_outputs() -> Iterator[Record]:
+        for case in chosen_cases(project):
+            files = executions.files_of(case)
+            for replicate in range(replicates):
+                repeated = replace(case, replicate=replicate)
+                lookup = executions.look_up(repeated, files)
+                reasons[None if lookup.cached else lookup.why] += 1
+                if lookup.cached or not project.runner.paid:
+                    yield executions.output(0, repeated, lookup, "").record
 
-    needed = calls_needed(project, list(project.config.evaluators.values()), reused())
-    to_execute = Counter({why: count for why, count in outcomes.items() if why})
-    verdicts = {criterion: count + to_execute.total() for criterion, count in needed.items()}
-    return RunEstimate(outcomes.total(), to_execute, verdicts, judge_calls(project, verdicts))
+    needed = calls_needed(project, list(project.config.evaluators.values()), known_outputs())
+    to_execute = Counter({why: count for why, count in reasons.items() if why})
+    unknown = to_execute.total() if project.runner.paid else 0
+    verdicts = {criterion: count + unknown for criterion, count in needed.items()}
+    return RunEstimate(reasons.total() // replicates, to_execute, verdicts, judge_calls(project, verdicts), not unknown)
+
+
+def cost_of(project: Project, estimate: RunEstimate) -> CostEstimate:
+    return estimate_cost(project, estimate.executions.total() if project.runner.paid else 0, estimate.verdicts)

@@ -1,30 +1,57 @@
 """Which executions can be reused, and making the others.
 
 An execution is kept under its system's folder and a key of the case's id, its input, and the digests of the files
-that the input names. It is reused only while every file that it recorded still has its digest.
+that the input names. It is reused only while every file that it recorded or read still has its digest.
 """
 
-import os
-import re
+import json
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
+from oloproof_pipeline.engine.named_files import NamedFiles, named_files
 from oloproof_pipeline.errors import NoAnswer, RunStopped, ServerDown
-from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.media import uris
+from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.records import Case
+from oloproof_pipeline.records import Case, FileDigests, Output, Record, Usage
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.systems.base import Execution
-from oloproof_pipeline.usercode.source import path_independent
-from oloproof_pipeline.values import digest_of, strings_in, to_json, without_inline_media
+from oloproof_pipeline.usercode.source import path_independent, watched_files
+from oloproof_pipeline.values import digest_of, to_json, without_inline_media
 
-MAX_PATH_CHARACTERS = 2048
 RECHECK_CODE_EVERY_S = 0.5
-_IN_NO_PATH = re.compile("[\x00-\x1f\ud800-\udfff]")
+FILES_ARE_LISTED = "files are listed on every run"
 
-Named = dict[str, str | None]
+
+class Cached(TypedDict):
+    """An execution as the cache holds it. Earlier releases wrote these keys, so none is renamed."""
+
+    output: str | None
+    media: list[dict[str, Any]]
+    named: FileDigests
+    rests_on: FileDigests
+    usage: dict[str, Any]
+    latency_s: float | None
+    code: str | None
+    error: str | None
+    why: str | None
+    cache_key: NotRequired[str]
+    first_error: NotRequired[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """`cached` is the stored execution if it holds. `why` says why the case is executed; None if it is reused."""
+
+    key: str
+    files: NamedFiles
+    digests: FileDigests
+    cached: Cached | None
+    why: str | None
+    first_error: str | None = None
 
 
 def code_files(project: Project) -> dict[str, str]:
@@ -39,83 +66,130 @@ def execution_folder(project: Project, code: dict[str, str]) -> Path:
     return cache_folder(project.store, "executions", digest_of(system))
 
 
-@dataclass(frozen=True, slots=True)
-class Lookup:
-    """`answer` is the stored execution if it holds. `why` says why the case is executed; None if reused."""
-
-    key: str
-    named: Named
-    answer: dict[str, Any] | None
-    why: str | None
+def errors_stand(project: Project) -> bool:
+    """Whether every criterion counts an error as a failure, so that no second try could change a result."""
+    return all(evaluator.on_execution_error == "fail" for evaluator in project.config.evaluators.values())
 
 
 class Executions:
+    """Set `stopping` before the system is shut down, so that the calls which that breaks are not kept as errors."""
+
     def __init__(self, project: Project, code: dict[str, str]) -> None:
         self._root, self._index, self._runner = project.root, project.index, project.runner
-        self._fresh = project.options.fresh
+        self._spending, self._options = project.spending, project.options
         self._folders = list(dict.fromkeys(["", project.config.dataset.folder]))
         self._other_code = {uri: code.get(uri) for uri in self._runner.code_paths()}
         self._code_checked = time.monotonic()
-        self.cache = Cache(execution_folder(project, code), project.attempt, fresh=self._fresh)
-        # Another shard of this run may have begun the cache.
-        self._first = all(entry.attempt == project.attempt for _, entry in self.cache.items())
+        self._errors_stand = errors_stand(project)
+        self.cache = Cache(execution_folder(project, code), project.attempt)
+        self.stopping = threading.Event()
+        self._is_new_system = not self.cache.has_earlier_work
 
-    def named_uris(self, case: Case) -> list[str]:
-        """The files that a case's input names: any that exists, and media files that do not yet."""
-        locations = list(self._runner.files_of(case))
-        for text in strings_in(case.input):
-            if len(text) > MAX_PATH_CHARACTERS or _IN_NO_PATH.search(text) or not ("." in text or "/" in text):
-                continue
-            if uris.is_remote(text):
-                locations += [text] if formats.by_extension(uris.file_name(text)) else []
-                continue
-            tried = [uris.portable(self._root, text if "://" in text else os.path.join(f, text)) for f in self._folders]
-            found = [uri for uri in tried if os.path.isfile(uris.local_path(self._root, uri))]
-            locations += found or (tried[:1] if formats.by_extension(text) else [])
-        return locations
+    def files_of(self, case: Case) -> NamedFiles:
+        return named_files(self._root, self._folders, case.input, self._runner.files_of(case))
 
-    def look_up(self, case: Case, locations: list[str]) -> Lookup:
-        named = {uri: self._index.digest(uri) for uri in locations}
+    def look_up(self, case: Case, files: NamedFiles) -> Lookup:
+        digests = {uri: self._index.digest(uri) for uri in files.uris}
         if not self._runner.paid:
-            return Lookup("", named, None, "files are listed on every run")
-        key = _key(case, named)
-        entry = self.cache.get(key)
+            return Lookup("", files, digests, None, FILES_ARE_LISTED)
+        key = _key(case, digests)
+        entry = self.cache.newest(key)
         if entry is None:
-            return Lookup(key, named, None, self._why_absent(key))
-        answer = entry.value
+            return Lookup(key, files, digests, None, self._why_absent())
+        cached: Cached = entry.value
+        cached["rests_on"] = watched_files(self._root, cached["rests_on"])
         if entry.attempt == self.cache.attempt:
-            return Lookup(key, named, answer, answer["why"])
-        why = self._why_stale(answer)
-        return Lookup(key, named, None if why else answer, why)
+            return Lookup(key, files, digests, cached, cached["why"])
+        if not self._options.fresh and (changed := self._changed_dependency(cached)):
+            return Lookup(key, files, digests, None, changed)
+        why = self._why_again(cached, reusable=entry.reusable)
+        # Were only the failures drawn again, a system that fails at random would pass in the end.
+        draws_all_again = self._options.fresh and not self._options.is_trial
+        first_error = None if draws_all_again else cached.get("first_error", cached["error"])
+        return Lookup(key, files, digests, None if why else cached, why, first_error)
 
-    def execute(self, case: Case, lookup: Lookup, run_id: str) -> dict[str, Any]:
-        with self.cache.claim(lookup.key or case.id):
-            execution = self._runner.execute(case, run_id)
+    def output(self, position: int, case: Case, lookup: Lookup, run_id: str) -> Output:
+        """The looked-up execution, or else a new one."""
+        cached = lookup.cached or self._execute(case, lookup, run_id)
+        text, named = cached["output"], cached["named"]
+        value = None if text is None else json.loads(text)
+        media = tuple(map(MediaItem.model_validate, cached["media"]))
+        seen = [(item.role, item.digest) for item in media]
+        content_key = digest_of([case.input, case.expected, text and [value], seen, list(named.values())])
+        errors = cached["code"], cached["error"], cached.get("first_error")
+        record = Record(position, case, value, media, named, content_key, *errors)
+        files = lookup.files if lookup.cached or not lookup.files.may_appear else self.files_of(case)
+        others = dict.fromkeys(files.absent) | {uri: self._index.digest(uri) for uri in files.uris if uri not in named}
+        usage, why = self._usage(cached["usage"]), lookup.why
+        return Output(
+            record, text, cached["rests_on"], others, usage, cached["latency_s"], cached.get("cache_key"), why
+        )
+
+    def _execute(self, case: Case, lookup: Lookup, run_id: str) -> Cached:
+        runner, model = self._runner, self._runner.called_model
+        if not runner.paid:
+            return self._cached_form(case, lookup, runner.execute(case, run_id))[0]
+        self._spending.before_call(model, is_model_call=model is not None)
+        with self.cache.claim(lookup.key):
+            execution = runner.execute(case, run_id)
+        failed = execution.error is not None
+        if failed and self.stopping.is_set():
+            raise RunStopped("It was interrupted.")
         self._check_code()
+        cached, key = self._cached_form(case, lookup, execution)
+        cached["cache_key"] = f"{self.cache.name}/{(key or lookup.key)[-16:]}"
+        self.cache.put(key or lookup.key, cached, reusable=key is not None and not failed)
+        runner.kept(case)
+        self._spending.after_call(model, self._usage(execution.usage), answered=not failed)
+        return cached
+
+    def _cached_form(self, case: Case, lookup: Lookup, execution: Execution) -> tuple[Cached, str | None]:
+        """With the key that a later run will look it up by, or None if an input file changed under the call."""
         media = [item | {"uri": uris.portable(self._root, item["uri"])} for item in execution.media]
-        made = {item["uri"] for item in media if item["role"] == "output"}
-        # An input may name where the call writes. A file that the call only read must not have changed under it.
-        after = {uri: self._index.digest(uri) for uri in self.named_uris(case)}
-        made |= after.keys() - lookup.named.keys()
-        steady = all(after.get(uri) == before or before is None or uri in made for uri, before in lookup.named.items())
-        named = {uri: digest for uri, digest in (after if steady else lookup.named).items() if uri not in made}
-        answer = _answer(execution, media, named, lookup.why)
-        if self._runner.paid:
-            key, reusable = _key(case, after) if steady else lookup.key, steady and execution.error is None
-            answer["cache_key"] = f"{self.cache.name}/{key[-16:]}"
-            self.cache.put(key, answer, reusable=reusable)
-            self._runner.kept(case)
-        return answer
+        before = lookup.digests
+        after = {uri: self._index.digest(uri) for uri in self.files_of(case).uris}
+        # An input may name where the call writes.
+        made = {item["uri"] for item in media if item["role"] == "output"} | (after.keys() - before.keys())
+        steady = all(after.get(uri) == digest or digest is None or uri in made for uri, digest in before.items())
+        failed = execution.error is not None
+        cached: Cached = {
+            "output": None if failed else without_inline_media(to_json(execution.output)),
+            "media": [] if failed else media,
+            "named": {uri: digest for uri, digest in (after if steady else before).items() if uri not in made},
+            "rests_on": dict(execution.dependencies),
+            "usage": execution.usage,
+            "latency_s": execution.latency_s,
+            "code": execution.code,
+            "error": execution.error and without_inline_media(execution.error),
+            "why": lookup.why,
+        }
+        if lookup.first_error is not None:
+            cached["first_error"] = lookup.first_error
+        if not steady:
+            return cached, None
+        return cached, lookup.key if after == before else _key(case, after)
 
-    def _why_absent(self, key: str) -> str:
-        if self._fresh:
+    def _usage(self, reported: dict[str, Any]) -> Usage:
+        tokens = reported.get("input_tokens"), reported.get("output_tokens")
+        if reported.get("cost_usd") is not None:
+            return Usage(*tokens, reported["cost_usd"])
+        return self._spending.usage(self._runner.called_model, *tokens)
+
+    def _why_absent(self) -> str:
+        if self._options.fresh:
             return "a fresh execution was asked for"
-        if self._first:
+        if self._is_new_system:
             return "the system is new or changed"
-        return "it failed last time" if key in self.cache else "the case or a file that it names is new or changed"
+        return "the case or a file that it names is new or changed"
 
-    def _why_stale(self, answer: dict[str, Any]) -> str | None:
-        for item in answer["media"]:
+    def _why_again(self, cached: Cached, *, reusable: bool) -> str | None:
+        if self._options.fresh:
+            return "a fresh execution was asked for"
+        if cached["error"] is not None:
+            return None if self._errors_stand else "it failed last time"
+        if not reusable:
+            return "a file that it names changed during the last call"
+        for item in cached["media"]:
             try:
                 if self._index.measure(item["uri"])[0] != item["digest"]:
                     return f"a recorded {item['role']} file changed"
@@ -124,8 +198,12 @@ class Executions:
                 continue
             except NoAnswer:
                 return f"a recorded {item['role']} file is gone"
-        if any(self._index.digest(uri) != digest for uri, digest in answer["rests_on"].items()):
-            return "a module that it imported changed"
+        return None
+
+    def _changed_dependency(self, cached: Cached) -> str | None:
+        for uri, digest in cached["rests_on"].items():
+            if self._index.digest(uri) != digest:
+                return "a module that it imported changed" if uri.endswith(".py") else "a file that it read changed"
         return None
 
     def _check_code(self) -> None:
@@ -137,20 +215,5 @@ class Executions:
             self._code_checked = time.monotonic()
 
 
-def _key(case: Case, named: Named) -> str:
-    return digest_of([case.id, case.input, list(named.values()), *([case.replicate] if case.replicate else [])])
-
-
-def _answer(execution: Execution, media: list[dict[str, Any]], named: Named, why: str | None) -> dict[str, Any]:
-    failed = execution.error is not None
-    return {
-        "output": None if failed else without_inline_media(to_json(execution.output)),
-        "media": [] if failed else media,
-        "named": named,
-        "rests_on": execution.dependencies,
-        "usage": execution.usage,
-        "latency_s": execution.latency_s,
-        "code": execution.code,
-        "error": execution.error and without_inline_media(execution.error),
-        "why": why,
-    }
+def _key(case: Case, digests: FileDigests) -> str:
+    return digest_of([case.id, case.input, list(digests.values()), *([case.replicate] if case.replicate else [])])

@@ -1,112 +1,73 @@
-"""The `outputs` asset: the system's answer to each case, reused wherever it still holds."""
+"""The system's answer to each of a run's cases, reused wherever it still holds."""
 
 import json
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+import threading
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 from oloproof_pipeline.engine.executions import Executions, Lookup, code_files
+from oloproof_pipeline.engine.judging import record_size
+from oloproof_pipeline.engine.named_files import NamedFiles
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.media import uris
-from oloproof_pipeline.media.record import MediaItem
-from oloproof_pipeline.project.project import Project, StepSummary
-from oloproof_pipeline.records import Case
-from oloproof_pipeline.store.records import frozen_cases
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.records import Case, Output
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.store.store import Row
-from oloproof_pipeline.store.tables import OUTPUTS
-from oloproof_pipeline.threads import Job, in_order
-from oloproof_pipeline.values import digest_of, to_json
+from oloproof_pipeline.threads import Job, Lane, in_order
+
+T = TypeVar("T")
+
+# Cases that wait for a thread, so that none is idle while the run writes its tables.
+QUEUED_CASES = 16
 
 
-class Answered(NamedTuple):
-    """`why` is None where the execution was reused."""
+def execute(
+    project: Project,
+    run: Run,
+    cases: Iterable[tuple[int, Case]],
+    then: Callable[[Output], Job[T]],
+    *,
+    awaiting_judges: Callable[[], int | None] = lambda: None,
+    cancelled: threading.Event | None = None,
+) -> Generator[T, None, None]:
+    """Give each case's output to `then` as soon as it is there, and yield the results in order.
 
-    case: Case
-    answer: dict[str, Any]
-    why: str | None
-
-
-def execute_cases(project: Project, run_id: str) -> StepSummary:
-    """Outputs are frozen: a run that has them never calls the system again."""
-    with project.stage(run_id) as run:
-        if frozen := project.written(OUTPUTS, run_id):
-            return frozen
-        if run.status == "completed":
-            raise RunStopped(f"The outputs of {run_id} are gone from the store. Start a new run.")
-        tally = StepSummary()
-        project.progress.begin("Executing", run.cases)
-        with (
-            project.lock(),
-            project.store.writer(OUTPUTS, run_id) as writer,
-            closing(answers(project, run, frozen_cases(project.store, run_id))) as answered,
-        ):
-            for position, result in enumerate(answered):
-                admit(project, result.answer["media"])
-                writer.add({"run_id": run_id, "position": position, **_row(result, tally)})
-                project.progress.advance()
-        # The system is done with, and may hold a model in memory.
-        project.runner.close()
-        tally.rows, tally.digest = writer.rows, writer.digest
-        project.tallies[OUTPUTS.name] = tally
-        return tally
-
-
-def answers(project: Project, run: Run, cases: Iterable[Case]) -> Generator[Answered, None, None]:
+    While `awaiting_judges` gives a count, the judges have not yet shown that they work, and few cases are begun.
+    """
     code = code_files(project)
     if (project.runner.digest, code) != (run.system_digest, json.loads(run.code_files)):
         raise RunStopped("The system changed after the run began. Run again.")
     executions = Executions(project, code)
+    lane = Lane(project.config.suite.concurrency.system)
+    models = [evaluator for evaluator in project.config.evaluators.values() if evaluator.called_model]
 
-    def answer(case: Case, locations: list[str], lookup: Lookup | None = None) -> Answered:
-        lookup = lookup or executions.look_up(case, locations)
-        return Answered(case, lookup.answer or executions.execute(case, lookup, run.run_id), lookup.why)
+    def answer(position: int, case: Case, files: NamedFiles, lookup: Lookup | None) -> Job[T]:
+        output = executions.output(position, case, lookup or executions.look_up(case, files), run.run_id)
+        # Stop at the first file that a judge could never be shown, rather than after paying for every case.
+        for evaluator in models:
+            for item in filter(evaluator.sees, output.record.media):
+                evaluator.admit(item)
+        return then(output)
 
-    def jobs() -> Iterator[Job[Answered]]:
-        for case in cases:
-            locations = executions.named_uris(case)
-            # BackgroundScan at a local file is quicker than handing the case to a thread; asking a server is not.
-            lookup = None if any(map(uris.is_remote, locations)) else executions.look_up(case, locations)
-            work = partial(answer, case, locations, lookup)
-            yield Job.known(work()) if lookup and lookup.answer else Job(work)
+    def job(position: int, case: Case) -> Job[T]:
+        files = executions.files_of(case)
+        # Looking at a local file is quicker than handing the case to a thread; asking a server is not.
+        lookup = None if files.any_remote else executions.look_up(case, files)
+        work = partial(answer, position, case, files, lookup)
+        return work() if lookup and lookup.cached else Job(work, lane)
+
+    def has_room() -> bool:
+        waiting = awaiting_judges()
+        if waiting is None:
+            return lane.unfinished < 2 * lane.threads + QUEUED_CASES
+        return lane.unfinished + waiting < 2 * lane.threads
 
     with executions.cache:
-        yield from in_order(jobs(), project.config.suite.concurrency.system)
+        try:
+            yield from in_order((job(*case) for case in cases), has_room=has_room, cancelled=cancelled)
+        finally:
+            executions.stopping.set()
 
 
-def admit(project: Project, media: list[dict[str, Any]]) -> None:
-    """Stop at the first file that a judge could never be shown, rather than after paying for every case."""
-    for evaluator in project.config.evaluators.values():
-        if evaluator.called_model:
-            for item in filter(evaluator.sees, map(MediaItem.model_validate, media)):
-                evaluator.admit(item)
-
-
-def _row(result: Answered, tally: StepSummary) -> Row:
-    case, answer, why = result
-    usage = answer["usage"]
-    if why:
-        tally.computed[why] += 1
-        tally.spend(usage.get("input_tokens"), usage.get("output_tokens"), usage.get("cost_usd"))
-    else:
-        tally.reused += 1
-    media = [(item["role"], item["digest"]) for item in answer["media"]]
-    output = answer["output"] and [json.loads(answer["output"])]
-    return {
-        "case_id": case.id,
-        "replicate": case.replicate,
-        "status": "ok" if answer["error"] is None else "error",
-        "output": answer["output"],
-        "error_code": answer["code"],
-        "error": answer["error"],
-        "media": to_json(answer["media"]),
-        "named_files": to_json(answer["named"]),
-        "late_modules": to_json(answer["rests_on"]),
-        "content_key": digest_of([case.input, case.expected, output, media, list(answer["named"].values())]),
-        "from_cache": not why,
-        "cache_key": answer.get("cache_key"),
-        "latency_s": answer["latency_s"],
-        **usage,
-        "cost_usd": usage.get("cost_usd") if why else 0.0,
-    }
+def unjudged(output: Output) -> Job[Output]:
+    return Job.known(output, record_size(output.record))

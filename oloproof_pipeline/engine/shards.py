@@ -1,19 +1,21 @@
 """Execution and judging in shards.
 
 A shard only fills the cache of paid work, under its run's attempt, while the run's own process holds the project's
-turn. The ordinary stage then writes the table from that cache. So a shard that is tried again repeats nothing that
-was kept, and whatever a shard leaves undone the ordinary stage does.
+lock. The ordinary step then writes the table from that cache. So a shard that is tried again repeats nothing that
+was kept, and whatever a shard leaves undone the ordinary step does.
 """
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from oloproof_pipeline.config.suite import Concurrency
 from oloproof_pipeline.engine import outputs, verdicts
 from oloproof_pipeline.engine.executions import Executions, code_files
-from oloproof_pipeline.engine.judging import Judging, is_judge
+from oloproof_pipeline.engine.judging import Judging
+from oloproof_pipeline.engine.questions import is_judge
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.evaluators.base import Evaluator
 from oloproof_pipeline.project.project import Project
@@ -40,10 +42,11 @@ def shards_needed(project: Project, stage: Stage, run: Run, criteria: Sequence[s
     config = project.config
     wanted = config.suite.cluster.shards if config.suite.cluster else 0
     if stage == "execute":
-        return min(wanted, config.suite.concurrency.system, run.cases) if _lacks_executions(project, run) else 0
+        return min(wanted, config.suite.concurrency.system, run.rows) if _lacks_executions(project, run) else 0
     evaluators = [config.evaluator(criterion) for criterion in criteria]
     config.preflight(criteria)
-    needed = verdicts.calls_needed(project, evaluators, records(project.store, run.run_id))
+    past = run.status == "completed"
+    needed = verdicts.calls_needed(project, evaluators, records(project.store, run.run_id), past=past)
     verdicts.hold_to_cap(project, needed)
     limits = [config.suite.concurrency.judge] if any(map(is_judge, evaluators)) else []
     return min(wanted, max(needed.values(), default=0), *limits)
@@ -61,19 +64,16 @@ def work_on(
     # A worker that was given up for lost may yet be alive, and must not use this shard's part of the limits too.
     with project.runs.exclusive(f"shard-{shard.index}"):
         if stage == "execute":
-            cases = (
-                case for n, case in enumerate(frozen_cases(project.store, run_id)) if n % shard.count == shard.index
-            )
-            with closing(outputs.answers(project, run, cases)) as answered:
-                for result in answered:
-                    outputs.admit(project, result.answer["media"])
-                    yield
+            cases = islice(enumerate(frozen_cases(project.store, run_id)), shard.index, None, shard.count)
+            with closing(outputs.execute(project, run, cases, outputs.unjudged)) as executed:
+                yield from (None for _ in executed)
         else:
             evaluators = [config.evaluator(criterion) for criterion in criteria]
             config.preflight(criteria)
             judges = list(filter(is_judge, evaluators))
             own = (r for r in records(project.store, run_id) if place_of(r, judges) % shard.count == shard.index)
-            with closing(Judging(project, evaluators, rate_share=1 / shard.count).verdicts(own)) as judged:
+            judging = Judging(project, evaluators, rate_share=1 / shard.count, past=run.status == "completed")
+            with closing(judging.verdicts(own)) as judged:
                 yield from (None for _ in judged)
 
 
@@ -93,7 +93,5 @@ def _lacks_executions(project: Project, run: Run) -> bool:
     if run.status == "completed" or project.store.files(OUTPUTS, run.run_id) or not project.runner.paid:
         return False
     executions = Executions(project, code_files(project))
-    lookups = (
-        executions.look_up(case, executions.named_uris(case)) for case in frozen_cases(project.store, run.run_id)
-    )
-    return any(lookup.answer is None for lookup in lookups)
+    lookups = (executions.look_up(case, executions.files_of(case)) for case in frozen_cases(project.store, run.run_id))
+    return any(lookup.cached is None for lookup in lookups)

@@ -1,6 +1,6 @@
 """A project folder: its configuration, evaluators and policies, checked before anything is paid for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,15 +14,18 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.evaluators.base import Evaluator
 from oloproof_pipeline.evaluators.registry import read_evaluator
 from oloproof_pipeline.media import uris
+from oloproof_pipeline.project.overrides import apply_override
 from oloproof_pipeline.values import nearest
 
 
 class ProjectConfig:
-    def __init__(self, config: Path) -> None:
+    def __init__(self, config: Path, overrides: Sequence[str] = ()) -> None:
         if not config.is_file():
             raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")
         self.root = config.parent
         self.document = read_yaml(config)
+        for override in overrides:
+            apply_override(self.document, override)
         self.suite = self.document.parse(Suite)
         self.evaluators: dict[str, Evaluator] = {}
         for index in range(len(self.suite.evaluators)):

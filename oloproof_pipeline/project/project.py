@@ -1,31 +1,31 @@
-"""What every stage is given: one project's configuration, store and system, opened as they are needed."""
+"""What every step is given: one project's configuration, store and system, opened as they are needed."""
 
 import os
-import secrets
+import uuid
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.config.suite import CONFIG_FILE, POLICY_FILE
-from oloproof_pipeline.errors import ConfigError, RunStopped, described
+from oloproof_pipeline.errors import ConfigError, described
 from oloproof_pipeline.project.config import PolicyFile, ProjectConfig
+from oloproof_pipeline.project.spending import Spending
+from oloproof_pipeline.records import Usage
 from oloproof_pipeline.store import catalog
+from oloproof_pipeline.store.cache import cache_folder
 from oloproof_pipeline.store.file_index import FileIndex
-from oloproof_pipeline.store.runs import Run, Runs
+from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Store, home_of
-from oloproof_pipeline.store.tables import Table
 from oloproof_pipeline.systems.base import Runner
 from oloproof_pipeline.systems.registry import runner_for
 
 if TYPE_CHECKING:
     import duckdb
-
-    from oloproof_pipeline.release.gating import GateReport
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,20 @@ class Options:
     verify: bool = False
     max_judge_calls: int | None = None
     trigger: str = "command"
+    tags: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    limit: int | None = None
+    cases: tuple[str, ...] = ()
+    only_failed: str | None = None
+
+    @property
+    def is_trial(self) -> bool:
+        return bool(self.limit or self.cases or self.only_failed)
 
 
 @dataclass
 class StepSummary:
-    """What a stage wrote. `computed` counts the rows that were not reused, by the reason why."""
+    """What a step wrote. `computed` counts the rows that were not reused, by the reason why."""
 
     rows: int = 0
     digest: str = ""
@@ -52,15 +61,20 @@ class StepSummary:
     output_tokens: int = 0
     cost_usd: float | None = None
 
-    def spend(self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None) -> None:
-        self.input_tokens += input_tokens or 0
-        self.output_tokens += output_tokens or 0
-        if cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0) + cost_usd
+    def count(self, why: str | None, usage: Usage) -> None:
+        """Count a row, which was reused if there is no reason `why` it was computed."""
+        if why is None:
+            self.reused += 1
+            return
+        self.computed[why] += 1
+        self.input_tokens += usage.input_tokens or 0
+        self.output_tokens += usage.output_tokens or 0
+        if usage.cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0) + usage.cost_usd
 
 
 class Progress:
-    """Where stages report. This one says nothing."""
+    """Where steps report. This one says nothing."""
 
     def begin(self, task: str, total: int) -> None:
         pass
@@ -84,13 +98,9 @@ class Project:
         self.config_path = self.root / config.name
         self.options = options or Options()
         self.progress = progress or Progress()
-        self.attempt = secrets.token_hex(16)
+        self.attempt = str(uuid.uuid4())
         self.store = Store(home_of(self.root))
         self.runs = Runs(self.store)
-        self.tallies: dict[str, StepSummary] = {}
-        self.run_id: str | None = None
-        self.report: GateReport | None = None
-        self.failure: BaseException | None = None
         if not (self.config_path.is_file() or self.store.exists):
             raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")
 
@@ -109,15 +119,24 @@ class Project:
         if "index" in opened:
             self.index.save()
 
-    def beside(self, config: str) -> "Project":
+    @property
+    def config_name(self) -> str:
+        """As its runs record it."""
+        return self.config_path.name
+
+    def beside(self, config: str, overrides: Iterable[str] | None = None) -> "Project":
         """The project of another YAML file in this folder, which shares the store."""
-        other = Project(self.root / config, self.options, self.progress)
+        other = Project(self.root / config, replace(self.options, overrides=tuple(overrides or ())), self.progress)
         other.index = self.index
         return other
 
     @cached_property
     def config(self) -> ProjectConfig:
-        return ProjectConfig(self.config_path)
+        return ProjectConfig(self.config_path, self.options.overrides)
+
+    @cached_property
+    def spending(self) -> Spending:
+        return Spending(self.config.suite.pricing, self.config.suite.budget)
 
     @cached_property
     def index(self) -> FileIndex:
@@ -135,8 +154,16 @@ class Project:
 
     @cached_property
     def runner(self) -> Runner:
+        suite = self.config.suite
         with self.config.at("system", "files"):
-            return runner_for(self.root, self.config.suite.system, self.index.measure)
+            return runner_for(
+                self.root,
+                suite.system,
+                self.index.measure,
+                concurrency=suite.concurrency.system,
+                jobs_folder=cache_folder(self.store, "jobs"),
+                fresh=self.options.fresh,
+            )
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         self.runs.settle()
@@ -146,29 +173,6 @@ class Project:
         return self.runs.project_lock(
             lambda: self.progress.note("Another run is at work in this project. Waiting to reuse its work.")
         )
-
-    @contextmanager
-    def stage(self, run_id: str) -> Iterator[Run]:
-        """Work on a run that this attempt began, or on a completed one. An error stops only the former."""
-        run = self.runs.stored(run_id)
-        if run is None:
-            raise ConfigError(f"{run_id} has no cases. Materialise every asset together to start a run.")
-        if run.status != "completed" and run.dagster_run_id != self.attempt:
-            raise RunStopped(f"{run_id} did not complete, and cannot be taken up again. A new run reuses its work.")
-        try:
-            yield run
-        except BaseException as error:
-            self.failure = error
-            if run.status != "completed":
-                # If even this cannot be written, the next command finds the run abandoned.
-                with suppress(RunStopped):
-                    self.runs.stop(run, stop_reason(error))
-            raise
-
-    def written(self, table: Table, run_id: str) -> StepSummary | None:
-        """The tally of a frozen table that has been written before."""
-        summary = self.store.summary(table, run_id)
-        return StepSummary(*summary, reused=summary[0]) if summary else None
 
 
 def stop_reason(error: BaseException) -> str:

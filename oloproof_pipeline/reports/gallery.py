@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from oloproof_pipeline.engine.judging import CORES
 from oloproof_pipeline.errors import DamagedMedia, MediaChanged, NoAnswer
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
@@ -18,7 +17,7 @@ from oloproof_pipeline.release.staleness import changes_since
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import VERDICTS
-from oloproof_pipeline.threads import Job, in_order
+from oloproof_pipeline.threads import CORES, Job, in_order
 from oloproof_pipeline.values import as_text, shortened
 
 MAX_CASES = 100

@@ -1,47 +1,22 @@
 """The private cache of finished work: append-only Parquet segments, the only files that are ever compacted."""
 
-import json
-import secrets
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Any, NamedTuple, Self
-
-import pyarrow as pa
+from typing import Any, Self
 
 from oloproof_pipeline.errors import RunStopped
-from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.segments import Entry as Entry
+from oloproof_pipeline.store.segments import Segments, write_segment
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.values import to_json
 
 FLUSH_EVERY_S = 0.4
+FLUSH_ABOVE_CHARACTERS = 16 * 2**20
 COMPACT_ABOVE_SEGMENTS = 8
-
-_SCHEMA = pa.schema(
-    [
-        ("key", pa.string()),
-        ("text", pa.string()),
-        ("attempt", pa.string()),
-        ("reusable", pa.bool_()),
-        ("at", pa.int64()),
-    ]
-)
-
-
-class Entry(NamedTuple):
-    """`attempt` is the Dagster run that did the work. An error is not `reusable`: it answers that attempt alone."""
-
-    text: str
-    attempt: str
-    reusable: bool
-    at: int
-
-    @property
-    def value(self) -> Any:
-        return json.loads(self.text)
 
 
 def cache_folder(store: Store, kind: str, version: str = "") -> Path:
@@ -58,15 +33,16 @@ class Cache:
     def __init__(self, folder: Path, attempt: str = "", *, fresh: bool = False) -> None:
         self.attempt, self.name = attempt, folder.name
         self._folder, self._fresh = folder, fresh
-        self._entries: dict[str, Entry] = {}
-        self._segments: list[Path] = []
-        self._unsaved: list[tuple[str, Entry]] = []
+        self._segments = Segments(folder)
+        self._outdated = False
+        self._unsaved: dict[str, Entry] = {}
+        self._unsaved_characters = 0
+        self._lock, self._flushing = threading.Lock(), threading.Lock()
         self._claims: set[str] = set()
-        self._changed = threading.Condition()
+        self._released = threading.Condition()
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush_often, daemon=True)
         self._failure: RunStopped | None = None
-        self._load()
 
     def __enter__(self) -> Self:
         self._flusher.start()
@@ -77,26 +53,39 @@ class Cache:
         self._flusher.join()
         self.save()
 
-    def __len__(self) -> int:
-        return len(self._entries)
+    @property
+    def unsaved(self) -> int:
+        return len(self._unsaved)
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._entries
+    @property
+    def has_earlier_work(self) -> bool:
+        """Whether another attempt than this one has stored anything."""
+        with self._lock:
+            return bool(self._stored().attempts - {self.attempt})
 
-    def items(self) -> Collection[tuple[str, Entry]]:
-        return self._entries.items()
+    def items(self) -> Iterator[tuple[str, Entry]]:
+        """What is on disk."""
+        return self._stored().items()
+
+    def newest(self, key: str) -> Entry | None:
+        """The key's entry, even if it may not be reused."""
+        with self._lock:
+            return self._unsaved.get(key) or self._stored().get(key)
 
     def get(self, key: str) -> Entry | None:
-        entry = self._entries.get(key)
+        entry = self.newest(key)
         usable = entry and (entry.attempt == self.attempt or (entry.reusable and not self._fresh))
         return entry if usable else None
 
     def put(self, key: str, value: Any, *, reusable: bool = True) -> Entry:
-        with self._changed:
-            earlier = self._entries.get(key)
-            entry = Entry(to_json(value), self.attempt, reusable, max(time.time_ns(), earlier.at + 1 if earlier else 0))
-            self._entries[key] = entry
-            self._unsaved.append((key, entry))
+        text, earlier = to_json(value), self.newest(key)
+        # Later than the entry that it replaces, even if the clock has stepped back.
+        entry = Entry(text, self.attempt, reusable, max(time.time_ns(), earlier.at + 1 if earlier else 0))
+        with self._lock:
+            self._unsaved[key] = entry
+            self._unsaved_characters += len(text)
+        if self._unsaved_characters > FLUSH_ABOVE_CHARACTERS and self._flusher.is_alive():
+            self.flush()
         return entry
 
     @contextmanager
@@ -105,71 +94,65 @@ class Cache:
         if self._failure:
             # Work that cannot be kept must not be paid for.
             raise self._failure
-        with self._changed:
-            self._changed.wait_for(lambda: key not in self._claims)
+        with self._released:
+            while key in self._claims:
+                self._released.wait()
             self._claims.add(key)
         try:
             yield
         finally:
-            with self._changed:
+            with self._released:
                 self._claims.remove(key)
-                self._changed.notify_all()
+                self._released.notify_all()
 
-    def remember(self, key: str, work: Callable[[], Any]) -> Any:
+    def remember(self, key: str, work: Callable[[], Any], *, fresh: bool = False) -> Any:
+        """The stored value, or else that of `work`. With `fresh`, only a value from this attempt counts."""
         with self.claim(key):
-            return (self.get(key) or self.put(key, work())).value
+            entry = self.get(key)
+            if entry is None or (fresh and entry.attempt != self.attempt):
+                entry = self.put(key, work())
+            return entry.value
+
+    def flush(self) -> None:
+        with self._flushing:
+            with self._lock:
+                items = list(self._unsaved.items())
+            segment = write_segment(self._folder, items)
+            if segment is None:
+                return
+            with self._lock:
+                try:
+                    if not self._outdated:
+                        self._segments.add(segment)
+                except FileNotFoundError:
+                    self._outdated = True
+                for key, entry in items:
+                    if self._unsaved[key] is entry:
+                        del self._unsaved[key]
+                self._unsaved_characters = sum(len(entry.text) for entry in self._unsaved.values())
 
     def save(self) -> None:
-        self._flush()
-        if len(self._segments) > COMPACT_ABOVE_SEGMENTS:
-            self.compact()
+        self.flush()
+        with self._lock:
+            if not self._outdated and len(small := self._segments.small) > COMPACT_ABOVE_SEGMENTS:
+                self._outdated = True
+                self._segments.merge(lambda key, entry: True, small)
 
-    def compact(self, keep: Callable[[str, Entry], bool] = lambda key, entry: True) -> None:
-        """Replace the segments seen here by one. Those that another process has added meanwhile stay."""
-        merged, self._segments = self._segments, []
-        with self._changed:
-            entries = [(key, entry) for key, entry in self._entries.items() if keep(key, entry)]
-        self._write(entries)
-        for segment in merged:
-            segment.unlink(missing_ok=True)
+    def compact(self, keep: Callable[[str, Entry], bool]) -> None:
+        """Drop every entry that has been replaced, or that `keep` refuses."""
+        with self._lock:
+            self._stored().merge(keep)
+            self._outdated = True
+
+    def _stored(self) -> Segments:
+        if self._outdated:
+            self._segments.reload()
+            self._outdated = False
+        return self._segments
 
     def _flush_often(self) -> None:
         while not self._closing.wait(FLUSH_EVERY_S):
             try:
-                self._flush()
+                self.flush()
             except RunStopped as failure:
                 self._failure = failure
-
-    def _flush(self) -> None:
-        with self._changed:
-            entries = self._unsaved[:]
-        self._write(entries)
-        with self._changed:
-            del self._unsaved[: len(entries)]
-
-    def _write(self, entries: list[tuple[str, Entry]]) -> None:
-        if entries:
-            columns = [[key for key, _ in entries], *zip(*(entry for _, entry in entries), strict=True)]
-            segment = self._folder / f"{time.time_ns()}-{secrets.token_hex(4)}.parquet"
-            disk.write_parquet(segment, pa.table(columns, schema=_SCHEMA), rows_per_group=16384)
-            self._segments.append(segment)
-
-    def _load(self) -> None:
-        # Listed again until nothing is new, since another process may compact while this one reads.
-        while unread := sorted(set(disk.parquet_files(self._folder)) - set(self._segments)):
-            for segment in unread:
-                try:
-                    self._read(segment)
-                except FileNotFoundError:
-                    continue
-                self._segments.append(segment)
-
-    def _read(self, segment: Path) -> None:
-        entries = self._entries
-        attempts: dict[str, str] = {}
-        with disk.open_parquet(segment) as source:
-            for group in range(source.num_row_groups):
-                columns = (column.to_pylist() for column in source.read_row_group(group, use_threads=False).columns)
-                for key, text, attempt, reusable, at in zip(*columns, strict=True):
-                    if key not in entries or entries[key].at < at:
-                        entries[key] = Entry(text, attempts.setdefault(attempt, attempt), reusable, at)

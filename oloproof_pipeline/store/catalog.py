@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import LABELS, TABLES
@@ -25,7 +25,12 @@ def connect(store: Store, database: str = ":memory:") -> "duckdb.DuckDBPyConnect
     """The views list their files at each query, so an open connection sees new rows and holds up no writer."""
     import duckdb
 
-    store.create()
+    try:
+        store.create()
+    except RunStopped:
+        # A store that cannot be written to can still be read, without the columns that came after it.
+        if not store.exists:
+            raise
     connection = duckdb.connect(database, config={"autoinstall_known_extensions": False})
     for statement in _views(store, movable=database != ":memory:"):
         connection.execute(statement)
@@ -55,6 +60,7 @@ def answer(connection: "duckdb.DuckDBPyConnection", query: str) -> Iterator[tupl
 
 def publish(store: Store) -> None:
     """Write catalog.duckdb, unless it already has these views. They name the folder, so a move renews it."""
+    store.create()
     catalog, stamp = store.home / CATALOG, store.home / "catalog.digest"
     digest = digest_of(_views(store, movable=True))
     if catalog.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == digest:
@@ -79,6 +85,8 @@ def _folder(store: Store, *, movable: bool) -> str:
 def _views(store: Store, *, movable: bool) -> list[str]:
     statements, folder = [], _folder(store, movable=movable)
     for table in TABLES.values():
+        if not (store.home / "tables" / table.name).exists():
+            continue
         files = f"{folder} || 'tables/{table.name}/**/*.parquet'"
         latest = f"revision = max(revision) OVER (PARTITION BY {', '.join(table.current_by)})"
         statements += [

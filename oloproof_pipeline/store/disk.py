@@ -1,35 +1,67 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and Parquet files whose names carry their checksums."""
 
 import os
+import re
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.errors import DamagedStore, RunStopped
 
 PARTIAL_SUFFIX = ".partial"
+_CHECKSUM = re.compile(r"\.crc([0-9a-f]{8})\.parquet$")
+
+
+@dataclass
+class NewFile:
+    """It is written at `partial`, and renamed to `path`. Parquet readers skip the former's dot name."""
+
+    partial: Path
+    path: Path
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A place to write, synced and renamed to `path` when the block ends. Parquet readers skip its dot name."""
-    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    """A place to write, synced and renamed to `path` when the block ends."""
+    with _new_file(path) as new:
+        yield new.partial
+
+
+@contextmanager
+def checksummed_file(folder: Path, stem: str) -> Iterator[NewFile]:
+    """A Parquet file that is named `<stem>.crc<checksum>.parquet` when the block ends.
+
+    Parquet's own checksums leave out the page headers and the footer, where a flipped bit also changes the rows.
+    """
+    with _new_file(folder / stem) as new:
+        yield new
+        with writing(new.path):
+            new.path = folder / f"{stem}.crc{_checksum(new.partial)}.parquet"
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[NewFile]:
+    new = NewFile(path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"), path)
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
+        yield new
         with writing(path):
-            _sync(partial, os.O_RDWR)
-            partial.replace(path)
+            _sync(new.partial, os.O_RDWR)
+            new.partial.replace(new.path)
             if os.name == "posix":
                 _sync(path.parent, os.O_RDONLY)
     finally:
         with suppress(OSError):
-            partial.unlink()
+            new.partial.unlink()
 
 
 @contextmanager
@@ -47,18 +79,50 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_parquet(path: Path, rows: pa.Table, rows_per_group: int | None = None) -> None:
+    """The file's name gains its checksum, in place of any that `path` has."""
+    stem = _CHECKSUM.sub("", path.name).removesuffix(".parquet")
+    with checksummed_file(path.parent, stem) as new, writing(path):
+        pq.write_table(rows, new.partial, compression="zstd", row_group_size=rows_per_group)
+
+
+def write_empty_parquet(path: Path, schema: pa.Schema) -> None:
     with whole_file(path) as partial, writing(path):
-        pq.write_table(rows, partial, compression="zstd", row_group_size=rows_per_group)
+        pq.write_table(schema.empty_table(), partial)
 
 
 @contextmanager
-def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+def open_parquet(path: Path, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+    """Raises DamagedStore. `metadata`, from an earlier reading, saves parsing the footer again."""
     # Opened here because, given a name, Arrow would guess at a URI scheme.
     with pa.OSFile(str(path)) as source:
+        # A file from an earlier release has no checksum.
+        if named := _CHECKSUM.search(path.name):
+            facts = os.fstat(source.fileno())
+            if _known_checksum(path, facts.st_size, facts.st_ctime_ns) != named[1]:
+                raise DamagedStore(path, "its bytes do not match its checksum")
         try:
-            yield pq.ParquetFile(source)
+            yield pq.ParquetFile(source, metadata=metadata)
         except (pa.ArrowInvalid, OSError) as error:
-            raise RunStopped(f"{path} is damaged ({error}). Restore it from a backup, or remove it.") from error
+            raise DamagedStore(path, "it cannot be read as Parquet") from error
+
+
+@lru_cache(maxsize=65536)
+def _known_checksum(path: Path, size: int, changed_ns: int) -> str:
+    return _checksum(path)
+
+
+def _checksum(path: Path) -> str:
+    crc = 0
+    with path.open("rb", buffering=0) as source:
+        while block := source.read(2**18):
+            crc = zlib.crc32(block, crc)
+    return f"{crc:08x}"
+
+
+def group_starts(metadata: pq.FileMetaData) -> list[int]:
+    """The number of each row group's first row."""
+    sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups - 1))
+    return list(accumulate(sizes, initial=0))
 
 
 def parquet_files(folder: Path) -> list[Path]:

@@ -9,6 +9,8 @@ from oloproof_pipeline.media import uris
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.store.store import Store
 
+SAVE_EVERY_FILES = 50_000
+
 
 class FileIndex:
     """With `verify`, every file is hashed once, whatever the index says."""
@@ -29,6 +31,8 @@ class FileIndex:
             digest, size_bytes = uris.measure(source)
         if signature and signature == uris.signature(self._root, uri):
             self._cache.put(uri, f"{digest} {size_bytes} {signature}")
+            if self._cache.unsaved >= SAVE_EVERY_FILES:
+                self.save()
         return digest, size_bytes
 
     def digest(self, uri: str) -> str | None:

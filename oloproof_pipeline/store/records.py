@@ -2,32 +2,18 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.records import Case
+from oloproof_pipeline.records import Record as Record
 from oloproof_pipeline.store.disk import open_parquet
 from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import CASES, OUTPUTS, VERDICTS
+from oloproof_pipeline.values import digest_of
 
 _CASE_COLUMNS = ("case_id", "input", "expected", "metadata", "group_id", "replicate")
-_OUTPUT_COLUMNS = ("position", "output", "error_code", "error", "media", "named_files", "content_key")
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    """One executed case."""
-
-    position: int
-    case: Case
-    output: Any
-    media: tuple[MediaItem, ...]
-    named_files: dict[str, str | None]
-    content_key: str
-    error_code: str | None = None
-    error: str | None = None
+_OUTPUT_COLUMNS = ("position", "output", "error_code", "error", "first_error", "media", "named_files", "content_key")
 
 
 def frozen_cases(store: Store, run_id: str) -> Iterator[Case]:
@@ -43,6 +29,13 @@ def records_at(store: Store, run_id: str, positions: Iterable[int]) -> dict[int,
     outputs = store.at(OUTPUTS, run_id, positions)
     cases = store.at(CASES, run_id, outputs)
     return {position: _record(_case(cases[position]), output) for position, output in outputs.items()}
+
+
+def content_digest(store: Store, run_id: str) -> str:
+    """The digest of every case's id and content."""
+    ids, replicates, keys = store.columns(OUTPUTS, run_id, ("case_id", "replicate", "content_key"))
+    ids = [f"{case_id}\0{n}" if n else case_id for case_id, n in zip(ids, replicates, strict=True)]
+    return digest_of(dict(zip(ids, keys, strict=True)))
 
 
 def versions(store: Store, run_id: str) -> dict[str, str]:
@@ -73,4 +66,5 @@ def _record(case: Case, row: Row) -> Record:
         content_key=row["content_key"],
         error_code=row["error_code"],
         error=row["error"],
+        first_error=row["first_error"],
     )

@@ -1,13 +1,14 @@
 """The store: Parquet tables in which a write adds a revision and nothing is edited.
 
 A run's rows stand in `tables/<table>/<run id>/`, so reading one run costs the same however many there are.
-A file is named `<part>.<revision>.parquet`; the part tells apart what is replaced separately, such as criteria.
+A file is named `<part>.<revision>.<checksum>.parquet`. Parts, such as criteria, are replaced separately.
 """
 
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ import pyarrow as pa
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.disk import group_starts
 from oloproof_pipeline.store.tables import LABELS, PROJECT_TABLES, TABLES, Table
-from oloproof_pipeline.store.writer import DIGEST_KEY, ROWS_PER_GROUP, Writer
+from oloproof_pipeline.store.writer import DIGEST_KEY, Writer
 from oloproof_pipeline.values import slug
 
 FORMAT = 1
@@ -53,7 +55,7 @@ class Store:
             # It also gives the views every column of this release, however old the rows are.
             path = self.home / "tables" / table.name / f"empty-{len(table.columns)}.parquet"
             if not path.exists():
-                disk.write_parquet(path, table.schema.empty_table())
+                disk.write_empty_parquet(path, table.schema)
         if not self.exists:
             # OLOPROOF_HOME may name a folder that has a .gitignore of its own.
             if not (self.home / ".gitignore").exists():
@@ -76,8 +78,8 @@ class Store:
         last = max((int(revision_of(file).split("-")[0]) for file in self.history(table, run_id)), default=0)
         revision = f"{last + 1:08d}-{secrets.token_hex(4)}"
         with (
-            disk.whole_file(self.folder(table, run_id) / f"{slug(part)}.{revision}.parquet") as partial,
-            closing(Writer(table, partial, revision)) as writer,
+            disk.checksummed_file(self.folder(table, run_id), f"{slug(part)}.{revision}") as new,
+            closing(Writer(table, new.partial, revision)) as writer,
         ):
             yield writer
             writer.flush()
@@ -129,18 +131,31 @@ class Store:
 
     def at(self, table: Table, run_id: str, positions: Iterable[int], part: str | None = None) -> dict[int, Row]:
         """The rows at some positions of a table with one row per case, reading only their row groups."""
-        groups: dict[int, list[int]] = {}
-        for position in positions:
-            groups.setdefault(position // ROWS_PER_GROUP, []).append(position % ROWS_PER_GROUP)
+        wanted = list(positions)
         found = {}
         for file in self.files(table, run_id, part):
             with disk.open_parquet(file) as source:
-                for group, offsets in groups.items():
-                    if 0 <= group < source.num_row_groups:
-                        rows = _with_added_columns(source.read_row_group(group, use_threads=False), file, None)
-                        for offset in offsets:
-                            found.update({row["position"]: row for row in _rows_of(rows.slice(offset, 1))})
-        return found
+                starts = group_starts(source.metadata)
+                groups: dict[int, list[int]] = {}
+                for position in wanted:
+                    if 0 <= position < source.metadata.num_rows:
+                        groups.setdefault(bisect_right(starts, position) - 1, []).append(position)
+                for group, inside in groups.items():
+                    rows = _with_added_columns(source.read_row_group(group, use_threads=False), file, None)
+                    offsets = [position - starts[group] for position in inside]
+                    found.update({row["position"]: row for row in _rows_of(rows.take(offsets))})
+        return {position: found[position] for position in wanted if position in found}
+
+    def copy(
+        self, table: Table, source_id: str, run_id: str, part: str, change: Callable[[pa.Table], pa.Table]
+    ) -> None:
+        """Give a run another's rows, a group at a time. `change` may alter only columns that are not in the digest."""
+        for file in self.files(table, source_id, part):
+            with self.writer(table, run_id, part) as writer, disk.open_parquet(file) as source:
+                writer.keep_digest(source.metadata.metadata[DIGEST_KEY].decode())
+                for group in range(source.num_row_groups):
+                    rows = _with_added_columns(source.read_row_group(group, use_threads=False), file, None)
+                    writer.add_columns(change(rows), run_id=run_id)
 
 
 def revision_of(file: Path) -> str:

@@ -121,7 +121,9 @@ OUTPUTS = Table("outputs", "What the system answered, one row per case.", ("run_
     ("latency_s", NUMBER, "How long the call took when it was made."),
     ("input_tokens", COUNT, "As the system reported them."),
     ("output_tokens", COUNT, "As the system reported them."),
-    ("cost_usd", NUMBER, "What this run paid, as the system reported it; 0 if reused."),
+    ("cost_usd", NUMBER, "What this run paid, as the system reported it or by `pricing`; 0 if reused."),
+    ("call_cost_usd", NUMBER, "What the call cost when it was made."),
+    ("first_error", TEXT, "The error of an earlier try, which `on_execution_error: fail` counts until `--fresh`."),
 ))  # fmt: skip
 MEDIA = Table("media", "Every file that a case received or produced, by reference.", ("run_id",), (
     *_CASE,

@@ -148,7 +148,7 @@ def test_labels_validations_and_what_a_later_validation_needs_stay(project, judg
     calls = judge.calls
     done = project.cli(*PRUNE).json
     assert (sorted(done["runs"]), done["protected"]) == (project.runs[1:], {project.runs[0]: "it was labelled"})
-    assert all(before.values())
+    assert all(before[name] for name in ("evaluators", "samples", "labels", "validations", "tags"))
     assert before == {name: project.sql(f"FROM {name}_history ORDER BY ALL") for name in before}
     project.draw("c0", 10)
     project.configure(evaluators=[*project.suite["evaluators"][:2], draft])

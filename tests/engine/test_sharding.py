@@ -2,7 +2,8 @@
 
 import pytest
 
-from oloproof_pipeline.engine import cases, media_records, outputs, shards, verdicts
+from oloproof_pipeline.engine import shards
+from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.engine.shards import Shard
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.project.project import Options, Project
@@ -30,16 +31,17 @@ def test_shards_fill_the_cache_and_shared_content_is_judged_once(catalogue, judg
         assert shards.shards_needed(pipeline, stage, run, criteria) == 0
 
     with Project(catalogue.root) as pipeline, pipeline.lock():
-        cases.freeze_cases(pipeline, run_id)
+        evaluation = Evaluation(pipeline, run_id)
+        evaluation.freeze()
         run = pipeline.runs.stored(run_id)
         in_shards("execute", 2)
-        assert outputs.execute_cases(pipeline, run_id).computed == {"the system is new or changed": 8}
+        assert evaluation.execute().computed == {"the system is new or changed": 8}
         assert len(catalogue.executed) == 8
-        media_records.index_media(pipeline, run_id)
+        evaluation.record_media()
         with pytest.raises(RunStopped, match="above the cap"):
             shards.shards_needed(Project(catalogue.root, Options(max_judge_calls=3)), "judge", run, criteria)
         in_shards("judge", 3)
-        tally = verdicts.judge_cases(pipeline, run_id, criteria)["caption_ok"]
+        tally = evaluation.judge(criteria)["caption_ok"]
     assert (tally.computed.total(), tally.reused, judge.calls) == (4, 4, 4)
 
 

@@ -16,9 +16,8 @@ from PIL import Image
 
 import oloproof
 from oloproof_pipeline.cli.app import invoke
-from oloproof_pipeline.engine import cases, deciding, media_records, outputs, verdicts
+from oloproof_pipeline.engine.run import evaluate
 from oloproof_pipeline.project.project import Options, Project
-from oloproof_pipeline.store.runs import new_run_id
 
 COMMAND = [sys.executable, "-m", "oloproof_pipeline"]
 
@@ -97,17 +96,9 @@ class Folder:
         return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.root, **pipes | options)
 
     def evaluate(self, config="oloproof.yaml", **options):
-        """A run's stages without Dagster, for tests of many runs. Returns the pipeline, with `report` and `tallies`."""
-        with Project(self.root / config, Options(**options)) as pipeline, pipeline.lock():
-            run_id = pipeline.run_id = new_run_id()
-            cases.freeze_cases(pipeline, run_id)
-            outputs.execute_cases(pipeline, run_id)
-            media_records.index_media(pipeline, run_id)
-            verdicts.judge_cases(pipeline, run_id, list(pipeline.config.evaluators))
-            deciding.assess_judges(pipeline, run_id)
-            deciding.compute_metrics(pipeline, run_id)
-            deciding.decide_gate(pipeline, run_id)
-        return pipeline
+        """A run by the engine, without Dagster, for tests of many runs."""
+        with Project(self.root / config, Options(**options)) as project:
+            return evaluate(project)
 
     def sql(self, query, *parameters):
         with oloproof.connect(self.root) as connection:

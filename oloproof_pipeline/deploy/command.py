@@ -1,0 +1,80 @@
+"""`oloproof run`: a Dagster run in this process, whose paid work begins while Dagster is still being imported."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from oloproof_pipeline.engine.cases import preflight
+from oloproof_pipeline.engine.run import Evaluation, RunResult
+from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.project.project import Project, stop_reason
+from oloproof_pipeline.release.gating import STOPPED, GateReport
+
+# Dagster and the engine both import these. Two threads that import one package at once can deadlock.
+_SHARED_IMPORTS = ("asyncio", "http.client", "ssl")
+SWITCH_INTERVAL_S = 0.0002
+
+
+def team_dagster_home() -> Path | None:
+    """The folder that DAGSTER_HOME names, if it is set."""
+    if not (named := os.environ.get("DAGSTER_HOME")):
+        return None
+    home = Path(named).expanduser().resolve()
+    if not home.is_dir():
+        raise ConfigError(f"DAGSTER_HOME names {home}, which is no folder. Create it, or unset the variable.")
+    return home
+
+
+def run_in_dagster(project: Project) -> RunResult:
+    """The result, also of a run that began and was stopped."""
+    preflight(project)
+    team_dagster_home()
+    with project.lock():
+        # Made under the lock, so that ids are in the order of the work.
+        evaluation = Evaluation(project)
+        try:
+            with evaluation:
+                _materialise(evaluation)
+                return evaluation.result()
+        except BaseException as raised:
+            # Dagster wraps a step's error in one of its own.
+            is_interrupt = not isinstance(raised, Exception)
+            return _stopped(evaluation, raised if is_interrupt else evaluation.error or raised)
+
+
+def _materialise(evaluation: Evaluation) -> None:
+    if not evaluation.project.config.suite.cluster:
+        evaluation.freeze()
+        for name in _SHARED_IMPORTS:
+            import_module(name)
+        evaluation.execute_in_background()
+    with _sharing_the_interpreter():
+        from oloproof_pipeline.deploy import launch
+
+    launch.materialise(evaluation)
+
+
+@contextmanager
+def _sharing_the_interpreter() -> Iterator[None]:
+    """An import holds the interpreter's lock for 5 ms at a time, which each read and write of a case would wait for."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def _stopped(evaluation: Evaluation, error: BaseException) -> RunResult:
+    project = evaluation.project
+    run = project.runs.stored(evaluation.run_id)
+    if run is None or (isinstance(error, OloproofError) and not isinstance(error, RunStopped)):
+        raise (error if isinstance(error, Exception) else KeyboardInterrupt()) from None
+    if run.status == "completed":
+        raise RunStopped(f"{stop_reason(error)} {run.run_id} is whole: decide it with `oloproof gate`.") from None
+    note = "The run stopped, and cannot be allowed. The next one reuses its finished work."
+    report = GateReport(run, project.policy.name, STOPPED, evidence="incomplete", notes=[note])
+    return RunResult(report, evaluation.work, stop_reason(error))

@@ -1,0 +1,244 @@
+"""The engine: one run's steps and their order. Dagster's assets, the Python API and the tests all call it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from oloproof_pipeline.engine import cases, media_records, unchanged, verdicts
+from oloproof_pipeline.engine.stream import can_stream, stream
+from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.project.project import Project, StepSummary, stop_reason
+from oloproof_pipeline.release import gating
+from oloproof_pipeline.release.gating import GateReport, RunMetrics
+from oloproof_pipeline.release.staleness import changes_since
+from oloproof_pipeline.store import catalog
+from oloproof_pipeline.store.records import content_digest
+from oloproof_pipeline.store.runs import Run, new_run_id
+from oloproof_pipeline.store.tables import CASES, MEDIA, OUTPUTS, VERDICTS, Table
+from oloproof_pipeline.store.tags import add_tag
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """`work` says what was reused and what was paid for, under `outputs` and `verdicts/<criterion>`."""
+
+    report: GateReport
+    work: dict[str, StepSummary]
+    stop_reason: str | None = None
+
+    @property
+    def run_id(self) -> str:
+        return self.report.run.run_id
+
+    @property
+    def tallies(self) -> dict[str, StepSummary]:
+        return self.work
+
+
+def evaluate(project: Project) -> RunResult:
+    """A new run, from its dataset to its gate."""
+    cases.preflight(project)
+    with project.lock(), Evaluation(project) as evaluation:
+        return evaluation.run()
+
+
+class Evaluation:
+    """The steps of a new run, or of a past one. Hold the project's lock while you call them.
+
+    Each step finds in the store what the earlier ones left, so they may be called in different processes.
+    As a context manager, it stops a run that it began and did not complete.
+    """
+
+    def __init__(self, project: Project, run_id: str | None = None) -> None:
+        self.project, self.run_id = project, run_id or new_run_id()
+        self.work: dict[str, StepSummary] = {}
+        self.report: GateReport | None = None
+        self.error: BaseException | None = None
+        self._written: dict[Table, StepSummary] = {}
+        self._repeats: Run | None = None
+        self._background: Future[StepSummary] | None = None
+        self._cancelled = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._end_background()
+        if CASES in self._written:
+            self._stop(self.error or error or RunStopped("The run ended before its gate was decided."))
+
+    def run(self) -> RunResult:
+        """Every step, in order."""
+        self.freeze()
+        self.execute()
+        self.record_media()
+        self.judge(list(self.project.config.evaluators))
+        measured = self.measure()
+        self.save_standings(measured)
+        self.save_metrics(measured)
+        self.decide(measured)
+        return self.result()
+
+    def result(self) -> RunResult:
+        if self.report is None:
+            raise RunStopped("The run ended before its gate was decided.")
+        return RunResult(self.report, self.work)
+
+    def freeze(self) -> StepSummary:
+        """Begin the run. For one that has begun, its own cases stay, whatever the dataset holds today."""
+        project = self.project
+        if project.runs.stored(self.run_id):
+            if CASES in self._written:
+                return self._written[CASES]
+            with self.step():
+                if summary := self._stored(CASES):
+                    return summary
+                raise RunStopped(f"The cases of {self.run_id} are gone from the store.")
+        cases.preflight(project)
+        run = cases.new_run(project, self.run_id)
+        if project.runner.paid:
+            self._repeats = unchanged.repeated_run(project, run.dataset_digest)
+        if self._repeats:
+            summary = unchanged.copy_table(project, CASES, self._repeats, run)
+        else:
+            summary = cases.freeze_cases(project, run)
+        project.runs.begin(replace(run, cases=summary.rows // run.replicates))
+        self._written[CASES] = summary
+        catalog.publish(project.store)
+        return summary
+
+    def execute_in_background(self) -> None:
+        """Begin `execute` on a thread, for a caller that has something slow to do before it calls that."""
+        future = self._background = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(self._execute(judging=True))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def execute(self, *, judging: bool = True) -> StepSummary:
+        """Call the system where its work cannot be reused. With `judging`, cases go on to the evaluators at once."""
+        if self._background is None:
+            return self._execute(judging=judging)
+        try:
+            return self._background.result()
+        finally:
+            self._end_background()
+
+    def record_media(self) -> StepSummary:
+        with self.step() as run:
+            if summary := self._stored(MEDIA):
+                return summary
+            if self._repeats:
+                return unchanged.copy_table(self.project, MEDIA, self._repeats, run)
+            return media_records.record_media(self.project, self.run_id)
+
+    def judge(self, criteria: Sequence[str]) -> dict[str, StepSummary]:
+        """Apply today's evaluators, unless `execute` has. Returns each criterion's summary."""
+        with self.step() as run:
+            left = [criterion for criterion in criteria if _work_name(criterion) not in self.work]
+            if left and self._repeats:
+                source = self._repeats
+                self._judged({name: unchanged.copy_table(self.project, VERDICTS, source, run, name) for name in left})
+            elif left:
+                self._judged(verdicts.judge_run(self.project, run, left))
+        return {criterion: self.work[_work_name(criterion)] for criterion in criteria}
+
+    def measure(self) -> RunMetrics:
+        """Aggregate the stored verdicts and labels, against the files as they are now."""
+        project = self.project
+        with self.step() as run:
+            digest = run.content_digest or content_digest(project.store, self.run_id)
+            whole = replace(run, status="completed", content_digest=digest)
+            return gating.measure(project.store, whole, project.policy, changes_since(project, self.run_id))
+
+    def save_standings(self, measured: RunMetrics) -> StepSummary:
+        with self.step():
+            return gating.save_standings(self.project.store, measured, self.project.policy)
+
+    def save_metrics(self, measured: RunMetrics) -> StepSummary:
+        with self.step():
+            return gating.save_metrics(self.project.store, measured, self.project.policy)
+
+    def decide(self, measured: RunMetrics) -> tuple[StepSummary, GateReport]:
+        """The run completes before its decision is stored, so that no stopped run has an ALLOW."""
+        project = self.project
+        with self.step() as run:
+            report = gating.decide_on(measured, project.policy)
+            is_new = run.status != "completed"
+            if is_new:
+                report = replace(report, run=project.runs.complete(run, str(measured.run.content_digest)))
+            summary = gating.save_decisions(project.store, report, project.policy)
+            for tag in project.options.tags if is_new else ():
+                add_tag(project.store, self.run_id, tag)
+        self.report = report
+        return summary, report
+
+    @contextmanager
+    def step(self) -> Iterator[Run]:
+        """Work on a run that this attempt began, or on a completed one. An error stops only the former."""
+        run = self.project.runs.stored(self.run_id)
+        if run is None:
+            raise ConfigError(f"{self.run_id} has no cases. Materialise every asset together to start a run.")
+        if run.status == "stopped" or (run.status == "running" and run.dagster_run_id != self.project.attempt):
+            raise RunStopped(
+                f"{self.run_id} did not complete, and cannot be taken up again. A new run reuses its work."
+            )
+        try:
+            yield run
+        except BaseException as error:
+            self.error = self.error or error
+            self._stop(error)
+            raise
+
+    def _execute(self, *, judging: bool) -> StepSummary:
+        project = self.project
+        with self.step() as run:
+            # Outputs are frozen: a run that has them never calls the system again.
+            if summary := self._stored(OUTPUTS):
+                return summary
+            if run.status == "completed":
+                raise RunStopped(f"The outputs of {self.run_id} are gone from the store. Start a new run.")
+            if self._repeats:
+                summary = self.work[OUTPUTS.name] = unchanged.copy_table(project, OUTPUTS, self._repeats, run)
+            else:
+                evaluators = list(project.config.evaluators.values()) if judging and can_stream(project, run) else []
+                streamed = stream(project, run, evaluators, self._cancelled)
+                summary = self.work[OUTPUTS.name] = streamed.outputs
+                self._judged(streamed.verdicts)
+            self._written[OUTPUTS] = summary
+            # The system is done with, and may hold a model in memory.
+            project.runner.close()
+            return summary
+
+    def _judged(self, summaries: dict[str, StepSummary]) -> None:
+        self.work |= {_work_name(criterion): summary for criterion, summary in summaries.items()}
+
+    def _stored(self, table: Table) -> StepSummary | None:
+        """The summary of a frozen table that has been written."""
+        if table in self._written:
+            return self._written[table]
+        stored = self.project.store.summary(table, self.run_id)
+        return StepSummary(*stored, reused=stored[0]) if stored else None
+
+    def _end_background(self) -> None:
+        if self._background:
+            self._cancelled.set()
+            wait([self._background])
+
+    def _stop(self, error: BaseException) -> None:
+        # If even this cannot be written, the next command finds the run abandoned.
+        with suppress(RunStopped):
+            run = self.project.runs.stored(self.run_id)
+            if run and run.status == "running":
+                self.project.runs.stop(run, stop_reason(error))
+
+
+def _work_name(criterion: str) -> str:
+    return f"{VERDICTS.name}/{criterion}"

@@ -1,0 +1,62 @@
+"""One pass over a run's cases, in which each goes to its checks and judges as soon as the system has answered it."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from oloproof_pipeline.engine import outputs
+from oloproof_pipeline.engine.judging import Judging
+from oloproof_pipeline.engine.questions import is_judge
+from oloproof_pipeline.engine.unchanged import Receipt
+from oloproof_pipeline.engine.verdicts import VerdictTables
+from oloproof_pipeline.evaluators.base import Evaluator
+from oloproof_pipeline.project.project import Project, StepSummary
+from oloproof_pipeline.records import Output, Score
+from oloproof_pipeline.store.records import frozen_cases
+from oloproof_pipeline.store.rows import output_row
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.tables import OUTPUTS
+from oloproof_pipeline.threads import Job
+
+
+@dataclass(frozen=True)
+class Streamed:
+    outputs: StepSummary
+    verdicts: dict[str, StepSummary]
+
+
+def can_stream(project: Project, run: Run) -> bool:
+    """False where every case must be executed before any is judged."""
+    suite, cap = project.config.suite, project.options.max_judge_calls
+    most_calls = run.rows * sum(map(is_judge, project.config.evaluators.values()))
+    return suite.streaming and not suite.cluster and (cap is None or most_calls <= cap)
+
+
+def stream(project: Project, run: Run, evaluators: Sequence[Evaluator], cancelled: threading.Event) -> Streamed:
+    """Write the run's outputs, and the verdicts of `evaluators`, which may be none."""
+    summary = StepSummary()
+    project.progress.begin("Executing and judging" if evaluators else "Executing", run.rows)
+    with closing(Receipt(project, run)) as receipt:
+        with ExitStack() as stack:
+            tables = VerdictTables(project, run.run_id, evaluators, stack)
+            writer = stack.enter_context(project.store.writer(OUTPUTS, run.run_id))
+            judging = stack.enter_context(Judging(project, evaluators))
+
+            def judge(output: Output) -> Job[tuple[Output, list[Score]]]:
+                return judging.job(output.record, lambda scores: (output, scores))
+
+            cases = enumerate(frozen_cases(project.store, run.run_id))
+            results = outputs.execute(
+                project, run, cases, judge, awaiting_judges=lambda: judging.awaiting_first_reply, cancelled=cancelled
+            )
+            for output, scores in stack.enter_context(closing(results)):
+                writer.add(output_row(run.run_id, output))
+                summary.count(output.why, output.usage)
+                tables.add(scores)
+                receipt.add(output, scores)
+                project.progress.advance()
+        if evaluators:
+            receipt.save()
+    summary.rows, summary.digest = writer.rows, writer.digest
+    return Streamed(summary, tables.summaries())

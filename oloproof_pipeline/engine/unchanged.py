@@ -1,0 +1,142 @@
+"""Telling, without reading a case, that a run would only repeat an earlier one.
+
+A run in which nothing is left to try again leaves a receipt: a fingerprint of the project and of the caches, and
+each file that its reuse depended on and that its tables do not list. While all that holds, and the files in its
+tables are unchanged, looking up every case would find just what that run found.
+"""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from oloproof_pipeline.engine.executions import Executions, code_files, errors_stand, execution_folder
+from oloproof_pipeline.engine.questions import verdict_folder
+from oloproof_pipeline.errors import DamagedStore, RunStopped
+from oloproof_pipeline.project.project import Project, StepSummary
+from oloproof_pipeline.records import FileDigests, Output, Score
+from oloproof_pipeline.release.staleness import changes_since
+from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.records import records, versions
+from oloproof_pipeline.store.rows import as_reused
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.tables import CASES, MEDIA, OUTPUTS, RUN_TABLES, VERDICTS, Table
+from oloproof_pipeline.values import digest_of, slug
+
+REMEMBERED_FILES = 4096
+# Keys of oloproof.yaml that change nothing in a run's tables.
+_INCIDENTAL_KEYS = ("concurrency", "streaming", "budget", "egress", "schedule", "watch", "cluster")
+
+
+class Receipt:
+    """Gathered while a run goes through its cases."""
+
+    def __init__(self, project: Project, run: Run) -> None:
+        self._project, self._run = project, run
+        self._retries_errors = project.runner.paid and not errors_stand(project)
+        self._is_final = not run.partial and all(e.cacheable for e in project.config.evaluators.values())
+        self._files = tempfile.SpooledTemporaryFile(2**20, "w+", encoding="utf-8")  # noqa: SIM115
+        self._recent: set[tuple[str, str | None]] = set()
+
+    def add(self, output: Output, scores: Sequence[Score]) -> None:
+        if not self._is_final:
+            return
+        will_be_retried = output.record.error is not None and self._retries_errors
+        if will_be_retried or any(score.status == "missing" and score.cache_key for score in scores):
+            self._is_final = False
+        for files in (output.other_files, output.dependencies, *(score.dependencies for score in scores)):
+            if files:
+                self._note(files)
+
+    def save(self) -> None:
+        """Call it once the caches are closed."""
+        if not self._is_final:
+            return
+        head = {"run_id": self._run.run_id, "fingerprint": _fingerprint(self._project, self._run.dataset_digest)}
+        path = _receipt_path(self._project)
+        self._files.seek(0)
+        # A receipt only saves time, so a full disk is no reason to fail.
+        with suppress(RunStopped, OSError), disk.whole_file(path) as partial, partial.open("w", encoding="utf-8") as to:
+            print(json.dumps(head), file=to)
+            shutil.copyfileobj(self._files, to)
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _note(self, files: FileDigests) -> None:
+        if len(self._recent) > REMEMBERED_FILES:
+            self._recent.clear()
+        for file in files.items():
+            if file not in self._recent:
+                self._recent.add(file)
+                self._files.write(json.dumps(file) + "\n")
+
+
+def repeated_run(project: Project, dataset_digest: str | None) -> Run | None:
+    """The completed run whose tables a new run would only repeat. None also where that cannot be told."""
+    options = project.options
+    if options.fresh or options.rejudge or options.is_trial:
+        return None
+    try:
+        with _receipt_path(project).open(encoding="utf-8") as receipt:
+            head = json.loads(next(receipt))
+            if head["fingerprint"] != _fingerprint(project, dataset_digest):
+                return None
+            if any(project.index.digest(uri) != digest for uri, digest in map(json.loads, receipt)):
+                return None
+        run = project.runs.stored(head["run_id"])
+        return run if run and _is_current(project, run) else None
+    except (OSError, ValueError, KeyError, StopIteration, DamagedStore):
+        return None
+
+
+def copy_table(project: Project, table: Table, source: Run, run: Run, part: str = "rows") -> StepSummary:
+    """Give `run` the rows of the run that it repeats."""
+    project.store.copy(table, source.run_id, run.run_id, part, as_reused)
+    rows, digest = project.store.summary(table, run.run_id, part) or (0, "")
+    if table is not VERDICTS:
+        return StepSummary(rows, digest, reused=rows)
+    (cached,) = project.store.columns(VERDICTS, run.run_id, ("from_cache",), part)
+    return StepSummary(rows, digest, reused=sum(cached))
+
+
+def _is_current(project: Project, run: Run) -> bool:
+    store = project.store
+    today = {criterion: evaluator.version for criterion, evaluator in project.config.evaluators.items()}
+    if run.status != "completed" or not today.items() <= versions(store, run.run_id).items():
+        return False
+    if not all(store.summary(table, run.run_id) for table in (CASES, OUTPUTS, MEDIA)):
+        return False
+    changes = changes_since(project, run.run_id)
+    if changes.changed or changes.gone or changes.appeared:
+        return False
+    return project.runner.paid or _lists_the_same_files(project, run)
+
+
+def _lists_the_same_files(project: Project, run: Run) -> bool:
+    """A pattern with `*` may fit a new file."""
+    executions = Executions(project, code_files(project))
+    for record in records(project.store, run.run_id):
+        lookup = executions.look_up(record.case, executions.files_of(record.case))
+        if executions.output(record.position, record.case, lookup, run.run_id).record != record:
+            return False
+    return True
+
+
+def _fingerprint(project: Project, dataset_digest: str | None) -> str:
+    config = project.config
+    folders = [execution_folder(project, code_files(project))]
+    folders += [verdict_folder(project, evaluator) for evaluator in config.evaluators.values()]
+    # Any new entry, such as one from a stopped `--fresh` run, is a new segment.
+    caches = [(folder.name, [file.name for file in disk.parquet_files(folder)]) for folder in folders]
+    settings = config.suite.model_dump(mode="json", exclude=set(_INCIDENTAL_KEYS))
+    evaluators = [evaluator.version for evaluator in config.evaluators.values()]
+    columns = [len(table.columns) for table in RUN_TABLES]
+    return digest_of([dataset_digest, settings, evaluators, caches, columns])
+
+
+def _receipt_path(project: Project) -> Path:
+    name = slug(project.config_name + "".join(f" {override}" for override in project.options.overrides))
+    return project.store.home / "cache" / "receipts" / f"{name or 'api'}.jsonl"
