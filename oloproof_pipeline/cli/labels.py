@@ -1,7 +1,6 @@
 """oloproof labels"""
 
 import shlex
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +9,10 @@ import typer
 from oloproof_pipeline.annotation import samples, sheets
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, RunName, opened
-from oloproof_pipeline.cli.push import Address, Authority
+from oloproof_pipeline.cli.pull import pull
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.labels.consensus import MEASUREMENT, consensus
-from oloproof_pipeline.store.tables import LABELS
-from oloproof_pipeline.team import label_exchange
-from oloproof_pipeline.team.client import Workspace
+from oloproof_pipeline.labels.consensus import MEASUREMENT
 
 labels = typer.Typer(help="Draw cases for people to label, and record their labels.", no_args_is_help=True)
 
@@ -77,37 +73,7 @@ def import_(
         say("These cases were not drawn at random, so their labels measure no judge.")
 
 
-@labels.command()
-def pull(
-    address: Address = None, ca: Authority = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False
-) -> None:
-    """Record the labels that people gave in a workspace, with who gave each."""
-    workspace = Workspace(address, ca)
-    with opened(config) as project:
-        if not project.store.exists:
-            raise ConfigError(f"{project.root} holds no run. Pull where the labelled run was pushed from.")
-        answer = workspace.labels()
-        pulled = label_exchange.bring_home(project.store, answer["samples"], answer["labels"])
-        current = project.store.rows(LABELS)
-    people = Counter(label["labelled_by"] for label in pulled.new if label["passed"] is not None)
-    undone, criteria = len(pulled.new) - people.total(), {label["criterion"] for label in pulled.new}
-    disputed = {name: sum(said.passed is None for said in consensus(current, name).values()) for name in criteria}
-    if as_json:
-        say_json({"new": people, "taken_back": undone, "disputed": disputed, "not_here": len(pulled.foreign)})
-        return
-    who = ", ".join(f"{count:,} from {name}" for name, count in sorted(people.items()))
-    say(one_line(f"Recorded {quantity(people.total(), 'new label')}{': ' if who else ''}{who}."))
-    if undone:
-        say(f"Taken back in the workspace: {undone:,}.")
-    for criterion, count in sorted(disputed.items()):
-        if count:
-            say(one_line(f"{criterion}: reviewers disagree on {quantity(count, 'case')}, which is not agreement."))
-    if pulled.foreign:
-        say(
-            f"Left {quantity(len(pulled.foreign), 'label')} of runs that were not pushed from this store, "
-            f"such as {pulled.foreign[0]['run_id']}. Pull them where those runs are."
-        )
-    _offer_validation(criteria)
+labels.command()(pull)
 
 
 def _offer_validation(criteria: set[str]) -> None:

@@ -14,6 +14,12 @@ from oloproof_pipeline.workbench.serving import origin_of
 TOKEN_VARIABLE, ADDRESS_VARIABLE = "OLOPROOF_TOKEN", "OLOPROOF_WORKSPACE"
 MAX_PUSH_BYTES = 512 * 2**20
 
+_PROXY_ADVICE = {
+    413: "A proxy in front of the workspace limits the size of a request. In nginx, raise client_max_body_size.",
+    502: "A proxy answered, and cannot reach the workspace behind it.",
+    504: "A proxy gave up waiting for the workspace. In nginx, raise proxy_read_timeout.",
+}
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -50,9 +56,6 @@ class Workspace:
         answer = self._call("runs", body, ("outcome", "origin"))
         return Receipt(answer["outcome"], answer["origin"])
 
-    def labels(self) -> dict[str, Any]:
-        return self._call("labels", None, ("labels", "samples"))
-
     def fetch_labels(self) -> WorkspaceLabels:
         answer = self._call("labels", None, ("labels", "samples"))
         return WorkspaceLabels(answer["samples"], answer["labels"], answer.get("replaced", []))
@@ -83,5 +86,6 @@ class Workspace:
             answer = {}
         if reply.is_success and all(name in answer for name in expected):
             return answer
-        problem = answer.get("error") or f"HTTP {reply.status_code}. Is it a workspace, and is that its --url?"
+        advice = _PROXY_ADVICE.get(reply.status_code, "Is it a workspace, and is that its --url?")
+        problem = answer.get("error") or f"HTTP {reply.status_code}. {advice}"
         raise (RunStopped if reply.is_server_error else ConfigError)(f"{self.origin} answered: {problem}")

@@ -145,7 +145,3 @@ class _LocalRuns:
             self._read[run_id] = _LocalRun(content_digest, versions(self._store, run_id), case_ids, keys)
         run = self._read[run_id]
         return run if row["criterion"] in run.criteria and row["position"] in range(len(run.case_ids)) else None
-
-
-def bring_home(store: Store, samples: list[Row], labels: list[Row]) -> Pulled:
-    return pull_labels(store, WorkspaceLabels(samples, labels, []))

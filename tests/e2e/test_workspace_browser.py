@@ -1,15 +1,16 @@
 """A real workspace, collector and Chromium, on loopback."""
 
 import base64
-import ipaddress
 import re
+import socket
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
+from oloproof_pipeline.team.client import Workspace
 from tests.support.browser import chromium, decoded, plays, watched_page
+from tests.support.nginx import free_address, needs_nginx, reverse_proxy, self_signed
 from tests.support.served import Studio, Tap, free_port, started
 from tests.support.team import Team
 
@@ -143,7 +144,7 @@ def test_what_cannot_be_checked_is_not_shown_and_cannot_be_labelled(tmp_path, ju
 
 
 def test_both_servers_take_a_certificate(tmp_path, judge, team, page, monkeypatch):
-    project, (cert, key) = withholding(tmp_path, judge, 1), self_signed(tmp_path)
+    project, (cert, key) = withholding(tmp_path, judge, 1), self_signed(tmp_path, "127.0.0.1")
     secure = ("--port", 0, "--cert", cert, "--key", key)
     with started(team, "workspace", "serve", *secure) as workspace:
         monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace)
@@ -159,21 +160,59 @@ def test_both_servers_take_a_certificate(tmp_path, judge, team, page, monkeypatc
             assert [(cookie["secure"], cookie["httpOnly"]) for cookie in page.context.cookies()] == [(True, True)]
 
 
-def self_signed(folder):
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
+@needs_nginx
+def test_both_servers_work_behind_a_reverse_proxy_on_two_addresses(tmp_path, judge, team, page, monkeypatch):
+    project, certificate = withholding(tmp_path, judge, 2), self_signed(tmp_path, "127.0.0.2", "127.0.0.3")
+    workspace, collector = free_address("127.0.0.2"), free_address("127.0.0.3")
+    ports, trust = {workspace: free_port(), collector: free_port()}, ("--ca", certificate[0])
+    monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace)
+    with ExitStack() as stack:
+        stack.enter_context(started(team, "workspace", "serve", "--port", ports[workspace], "--url", workspace))
+        with reverse_proxy(tmp_path / "strict", certificate, ports, "client_max_body_size 1k;"):
+            refused = project.cli("push", "latest", *trust)
+        assert (refused.code, "client_max_body_size" in refused.err) == (2, True)
 
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
-    day, pem = timedelta(days=1), serialization.Encoding.PEM
-    draft = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - day, now + day)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    (folder / "cert.pem").write_bytes(draft.add_extension(loopback, False).sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return folder / "cert.pem", folder / "key.pem"
+        settings = "client_max_body_size 512m; proxy_set_header Host $http_host;"
+        stack.enter_context(reverse_proxy(tmp_path / "proxy", certificate, ports, settings))
+        run = project.cli("push", "latest", *trust, "--json").json["url"]
+        stack.enter_context(started(project, "collect", *trust, "--port", ports[collector], "--url", collector))
+        asked = set()
+        page.on("request", lambda request: asked.add(request.url.removeprefix("blob:").split("/")[2]))
+        sign_in(page, f"{run}/cases/0", team.tokens["reviewer-1"])
+        assert page.url == f"{run}/cases/0"
+        assert decoded(page.locator('[data-role="output"] img')) == (64, 48)
+        assert plays(page.locator(".file video"))
+        expect(page.locator("main")).to_contain_text("private caption 0")
+
+        page.get_by_role("link", name="Review").click()
+        page.get_by_role("button", name="Start labelling").click()
+        page.get_by_role("button", name="Pass").click()
+        expect(page.locator("[data-review]")).to_have_attribute("data-review", "1")
+        assert project.cli("labels", "pull", *trust, "--json").json["new"] == {"reviewer-1": 1}
+
+        cookies = page.context.cookies()
+        assert [(cookie["domain"], cookie["secure"]) for cookie in cookies] == [("127.0.0.2", True)]
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
+        page.context.add_cookies(cookies)
+        page.goto(run)
+        expect(page.get_by_label("Token")).to_be_visible()
+    assert {f"https://{address}" for address in asked} == {workspace, collector}
+
+
+def test_a_collector_that_hangs_is_given_up_and_a_wrong_key_is_named(tmp_path, judge, team, page, monkeypatch):
+    project = withholding(tmp_path, judge, 1)
+    with started(team, "workspace", "serve", "--port", 0) as workspace:
+        monkeypatch.setenv("OLOPROOF_WORKSPACE", workspace)
+        run = project.cli("push", "latest", "--json").json["url"]
+        monkeypatch.setenv("OLOPROOF_EGRESS_KEY", "another key")
+        with started(project, "collect", "--port", 0):
+            sign_in(page, f"{run}/cases/0", team.tokens["guest"])
+            expect(page.locator(".fields dd").first).to_contain_text("another egress key than the push had")
+        # This accepts connections, and never answers.
+        with socket.create_server(("127.0.0.1", 0)) as hung:
+            Workspace(workspace).register_collector(f"http://127.0.0.1:{hung.getsockname()[1]}")
+            page.clock.install()
+            page.reload()
+            page.clock.fast_forward(21_000)
+            expect(page.locator(".file .why").first).to_contain_text("did not answer for 20 seconds")
