@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from oloproof_pipeline.evaluators.measuring import BoundsCheck, Reading
+from oloproof_pipeline.evaluators.file_check import BoundsCheck, Findings
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind, MediaItem
 
@@ -29,21 +29,24 @@ class AudioCheck(BoundsCheck):
     def sees(self, item: MediaItem) -> bool:
         return super().sees(item) and self.kind in ("any", item.kind)
 
-    def measure(self, file: MediaFile, reading: Reading) -> None:
+    def measure(self, file: MediaFile, findings: Findings) -> None:
         from oloproof_pipeline.media.levels import levels_of
         from oloproof_pipeline.media.recording import inspect_recording
 
-        if (sound := inspect_recording(file).sound) is None:
-            reading.faults.append("it has no sound")
+        sound = inspect_recording(file).sound
+        if sound is None:
+            findings.failures.append("it has no sound")
             return
         levels = levels_of(file)
         loudness, silence = round(levels.loudness_lufs, 1), levels.longest_silence_s(self.silence_dbfs)
-        reading.bound("duration_s", sound.duration_s, "duration", "s")
-        reading.bound("sample_rate", sound.sample_rate, "sample rate", "Hz", self.min_sample_rate, self.max_sample_rate)
-        reading.bound("channels", sound.channels, "channel count", "", self.min_channels, self.max_channels)
-        reading.bound("loudness_lufs", loudness, "loudness", "LUFS", self.min_loudness_lufs, self.max_loudness_lufs)
-        reading.bound("peak_dbfs", round(levels.peak_dbfs, 2), "peak", "dBFS", high=self.max_peak_dbfs)
+        findings.measure("duration_s", sound.duration_s, "duration", "s")
+        findings.measure(
+            "sample_rate", sound.sample_rate, "sample rate", "Hz", self.min_sample_rate, self.max_sample_rate
+        )
+        findings.measure("channels", sound.channels, "channel count", "", self.min_channels, self.max_channels)
+        findings.measure("loudness_lufs", loudness, "loudness", "LUFS", self.min_loudness_lufs, self.max_loudness_lufs)
+        findings.measure("peak_dbfs", round(levels.peak_dbfs, 2), "peak", "dBFS", high=self.max_peak_dbfs)
         # One clipped run in a long sound must not round to none.
         clipped = max(levels.clipped_fraction, 1e-6) if levels.clipped_fraction else 0
-        reading.bound("clipped_fraction", clipped, "clipped fraction", "", high=self.max_clipped_fraction)
-        reading.bound("longest_silence_s", silence, "longest silence", "s", high=self.max_silence_s)
+        findings.measure("clipped_fraction", clipped, "clipped fraction", "", high=self.max_clipped_fraction)
+        findings.measure("longest_silence_s", silence, "longest silence", "s", high=self.max_silence_s)

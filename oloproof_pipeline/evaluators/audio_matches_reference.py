@@ -6,13 +6,13 @@ from pydantic import Field
 
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import TimedReferenceCheck, check_duration
-from oloproof_pipeline.evaluators.measuring import Reading
+from oloproof_pipeline.evaluators.file_check import Findings
+from oloproof_pipeline.evaluators.reference_check import TimedReferenceCheck, check_duration
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind, MediaItem
 
 if TYPE_CHECKING:
-    from oloproof_pipeline.media.fingerprints import SoundPrint
+    from oloproof_pipeline.media.fingerprints import SoundFingerprint
 
 
 class AudioMatchesReference(TimedReferenceCheck):
@@ -29,24 +29,26 @@ class AudioMatchesReference(TimedReferenceCheck):
     def evaluate(self, subject: Subject) -> Verdict:
         return self.against_reference(subject, _reference_sound, self._compare)
 
-    def _compare(self, file: MediaFile, wanted: "SoundPrint", reading: Reading) -> None:
-        from oloproof_pipeline.media.fingerprints import sound_difference, sound_print
+    def _compare(self, file: MediaFile, wanted: "SoundFingerprint", findings: Findings) -> None:
+        from oloproof_pipeline.media.fingerprints import sound_difference, sound_fingerprint
         from oloproof_pipeline.media.recording import inspect_recording
 
         # A video with a damaged picture fails too.
         inspect_recording(file)
-        if (found := sound_print(file)) is None:
-            reading.faults.append("it has no sound")
+        found = sound_fingerprint(file)
+        if found is None:
+            findings.failures.append("it has no sound")
             return
         if found.silent != wanted.silent:
-            reading.faults.append("it is silent" if found.silent else "the reference is silent")
-        check_duration(reading, found.duration_s - wanted.duration_s, self.max_duration_difference_s)
-        self.check_distance(reading, *sound_difference(found, wanted))
+            findings.failures.append("it is silent" if found.silent else "the reference is silent")
+        check_duration(findings, found.duration_s - wanted.duration_s, self.max_duration_difference_s)
+        self.check_distance(findings, *sound_difference(found, wanted))
 
 
-def _reference_sound(reference: MediaFile) -> "SoundPrint":
-    from oloproof_pipeline.media.fingerprints import sound_print
+def _reference_sound(reference: MediaFile) -> "SoundFingerprint":
+    from oloproof_pipeline.media.fingerprints import sound_fingerprint
 
-    if (wanted := sound_print(reference)) is None:
+    wanted = sound_fingerprint(reference)
+    if wanted is None:
         raise NoAnswer("reference_unavailable", "it has no sound")
     return wanted

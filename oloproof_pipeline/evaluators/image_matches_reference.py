@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from pydantic import Field
 
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import ReferenceCheck, check_duration
-from oloproof_pipeline.evaluators.measuring import Reading
+from oloproof_pipeline.evaluators.file_check import Findings
+from oloproof_pipeline.evaluators.reference_check import ReferenceCheck, check_duration
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
 
@@ -37,12 +37,12 @@ class ImageMatchesReference(ReferenceCheck):
     def evaluate(self, subject: Subject) -> Verdict:
         fingerprint = _quick if self.max_colour_distance is None else _exact
 
-        def compare(file: MediaFile, wanted: FrameHashes, reading: Reading) -> None:
+        def compare(file: MediaFile, wanted: FrameHashes, findings: Findings) -> None:
             found = fingerprint(file)
             if (found[0].approximate or wanted[0].approximate) and not self._verdict_is_certain(found, wanted):
                 assert subject.reference is not None
                 found, wanted = _exact(file), self.of_reference(subject.reference, _exact)
-            self._compare(found, wanted, reading)
+            self._compare(found, wanted, findings)
 
         return self.against_reference(subject, fingerprint, compare)
 
@@ -56,30 +56,30 @@ class ImageMatchesReference(ReferenceCheck):
         surely_fails = least > self.max_distance and not (one.has_profile or other.has_profile)
         return surely_fails or least + unsure.bit_count() <= self.max_distance
 
-    def _compare(self, found: FrameHashes, wanted: FrameHashes, reading: Reading) -> None:
+    def _compare(self, found: FrameHashes, wanted: FrameHashes, findings: Findings) -> None:
         if _both_timed(found, wanted):
             longer_by_s = (sum(_durations(found)) - sum(_durations(wanted))) / 1000
-            check_duration(reading, longer_by_s, self.max_duration_difference_s + _rounding_s(found, wanted))
+            check_duration(findings, longer_by_s, self.max_duration_difference_s + _rounding_s(found, wanted))
         pairs = _shown_together(found, wanted)
         distances = [_distance(found[index], other) for index, other in pairs]
         distance = max(distances)
         index, other = pairs[distances.index(distance)]
         one = found[index]
         approximate = one.approximate or other.approximate
-        reading.measurements |= {"distance": distance, "distance_is_approximate": int(approximate)}
+        findings.measurements |= {"distance": distance, "distance_is_approximate": int(approximate)}
         frame = f"frame {index + 1} of {len(found)}: " if len(found) > 1 else ""
         apart = f"{frame}{'about ' if approximate else ''}{distance} of 64 bits from the reference"
         if distance and (one.flat or other.flat):
-            reading.faults.append(frame + _flatness(one, other))
+            findings.failures.append(frame + _flatness(one, other))
         elif distance > self.max_distance:
-            reading.faults.append(f"{apart}, above {self.max_distance}")
+            findings.failures.append(f"{apart}, above {self.max_distance}")
         else:
-            reading.notes.append(apart)
+            findings.notes.append(apart)
         if self.max_colour_distance is not None:
             from oloproof_pipeline.media.image_hash import colour_distance
 
             worst = round(max(colour_distance(found[index], other) for index, other in pairs), 1)
-            reading.bound("colour_distance", worst, "colour distance", "", high=self.max_colour_distance)
+            findings.measure("colour_distance", worst, "colour distance", "", high=self.max_colour_distance)
 
 
 def _quick(file: MediaFile) -> FrameHashes:

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
-from oloproof_pipeline.evaluators.measuring import BoundsCheck, Reading
+from oloproof_pipeline.evaluators.file_check import BoundsCheck, Findings
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.formats import FORMATS, Format, format_of, known_format
 from oloproof_pipeline.media.record import MediaItem
@@ -32,7 +32,8 @@ class MediaCheck(BoundsCheck):
             return None
         spellings = {"jpg": "jpeg", "tif": "tiff", "heif": "heic"}
         names = [spellings.get(name, name) for name in (text.lower().lstrip(".") for text in given)]
-        if unknown := [name for name in names if name not in FORMATS]:
+        unknown = [name for name in names if name not in FORMATS]
+        if unknown:
             raise ValueError(f"{unknown[0]} is not a known format; use {', '.join(FORMATS)}")
         return tuple(dict.fromkeys(names))
 
@@ -57,25 +58,25 @@ class MediaCheck(BoundsCheck):
     def sees(self, item: MediaItem) -> bool:
         return super().sees(item) and self.kind in (None, "any", item.kind) and self._applies_to(item.kind)
 
-    def measure(self, file: MediaFile, reading: Reading) -> None:
+    def measure(self, file: MediaFile, findings: Findings) -> None:
         item = file.item
-        reading.bound("bytes", item.size_bytes, "size", "bytes", self.min_bytes, self.max_bytes)
+        findings.measure("bytes", item.size_bytes, "size", "bytes", self.min_bytes, self.max_bytes)
         if self.formats and item.size_bytes and not format_of(file):
-            reading.faults.append(f"the format is not {' or '.join(self.formats)}")
+            findings.failures.append(f"the format is not {' or '.join(self.formats)}")
         found = known_format(file)
         if self.formats:
-            self._check_format(file, found, self.formats, reading)
+            self._check_format(file, found, self.formats, findings)
         if item.kind == "image":
             from oloproof_pipeline.media.picture import inspect_picture
 
             facts = inspect_picture(file)
-            self._check_size(facts.width, facts.height, reading)
+            self._check_size(facts.width, facts.height, findings)
         else:
-            self._check_recording(file, reading)
+            self._check_recording(file, findings)
 
-    def _check_format(self, file: MediaFile, found: Format, allowed: tuple[str, ...], reading: Reading) -> None:
+    def _check_format(self, file: MediaFile, found: Format, allowed: tuple[str, ...], findings: Findings) -> None:
         if not found.fits(file.item.mime_type):
-            reading.faults.append(f"declared as {file.item.mime_type} but its bytes are {found.mime_type}")
+            findings.failures.append(f"declared as {file.item.mime_type} but its bytes are {found.mime_type}")
         names = {found.name}
         if found.name == "m4a":
             names.add("mp4")
@@ -85,22 +86,22 @@ class MediaCheck(BoundsCheck):
             if inspect_recording(file).video is None:
                 names.add("m4a")
         if names.isdisjoint(allowed):
-            reading.faults.append(f"format {found.name} is not {' or '.join(allowed)}")
+            findings.failures.append(f"format {found.name} is not {' or '.join(allowed)}")
 
-    def _check_size(self, width: int, height: int, reading: Reading) -> None:
-        reading.bound("width", width, "width", "px", self.min_width, self.max_width)
-        reading.bound("height", height, "height", "px", self.min_height, self.max_height)
+    def _check_size(self, width: int, height: int, findings: Findings) -> None:
+        findings.measure("width", width, "width", "px", self.min_width, self.max_width)
+        findings.measure("height", height, "height", "px", self.min_height, self.max_height)
 
-    def _check_recording(self, file: MediaFile, reading: Reading) -> None:
+    def _check_recording(self, file: MediaFile, findings: Findings) -> None:
         from oloproof_pipeline.media.recording import inspect_recording
 
         recording = inspect_recording(file)
-        reading.bound("duration_s", recording.duration_s, "duration", "s", self.min_duration_s, self.max_duration_s)
+        findings.measure("duration_s", recording.duration_s, "duration", "s", self.min_duration_s, self.max_duration_s)
         if file.item.kind == "audio":
             if recording.sound is None:
-                reading.faults.append("it has no sound")
+                findings.failures.append("it has no sound")
         elif recording.video:
-            self._check_size(recording.video.width, recording.video.height, reading)
+            self._check_size(recording.video.width, recording.video.height, findings)
         # Browsers record sound as .webm, so a name alone does not promise a picture.
         elif self.kind == "video" or self._bounds_size:
-            reading.faults.append("it has no picture")
+            findings.failures.append("it has no picture")

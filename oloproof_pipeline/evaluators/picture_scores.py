@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import ReferenceCheck
-from oloproof_pipeline.evaluators.measuring import Reading, figure
+from oloproof_pipeline.evaluators.file_check import Findings, number_text
+from oloproof_pipeline.evaluators.reference_check import ReferenceCheck
 from oloproof_pipeline.evaluators.scoring import ScoreEvaluator
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
@@ -24,12 +24,12 @@ class PictureScore(ReferenceCheck, ScoreEvaluator):
     def lowest_score(self, subject: Subject, name: str, score_of: Callable[[MediaFile], float]) -> Verdict:
         """`name` is what each picture's score is stored under among the measurements."""
 
-        def measure(file: MediaFile, reading: Reading) -> None:
+        def measure(file: MediaFile, findings: Findings) -> None:
             score = round(score_of(file), 9)
-            reading.measurements[name] = score
-            reading.notes.append(f"{name} {figure(score, 4)}")
+            findings.measurements[name] = score
+            findings.notes.append(f"{name} {number_text(score, 4)}")
 
-        verdict = self.over_files(subject, measure)
+        verdict = self.check_files(subject, measure)
         if verdict.status != "pass":
             return verdict
         return replace(verdict, status="scored", score=min(verdict.measurements.values()))

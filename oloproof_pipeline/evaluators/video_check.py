@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from oloproof_pipeline.evaluators.measuring import BoundsCheck, Reading
+from oloproof_pipeline.evaluators.file_check import BoundsCheck, Findings
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
 
@@ -22,20 +22,25 @@ class VideoCheck(BoundsCheck):
     implementation: ClassVar[int] = 2
     kinds: ClassVar[tuple[Kind, ...]] = ("video",)
 
-    def measure(self, file: MediaFile, reading: Reading) -> None:
+    def measure(self, file: MediaFile, findings: Findings) -> None:
         from oloproof_pipeline.media.recording import inspect_recording
 
         recording = inspect_recording(file)
-        if (video := recording.video) is None:
-            reading.faults.append("it has no picture")
+        video = recording.video
+        if video is None:
+            findings.failures.append("it has no picture")
             return
         # Three decimals, as people write 29.97 and 23.976.
         rate, has_audio = round(video.frame_rate, 3), recording.sound is not None
-        reading.bound("duration_s", recording.duration_s, "duration", "s")
-        reading.bound("frame_rate", rate, "frame rate", "fps", self.min_frame_rate, self.max_frame_rate)
-        reading.bound("longest_black_s", video.longest_black_s, "longest black stretch", "s", high=self.max_black_s)
-        reading.bound("longest_frozen_s", video.longest_frozen_s, "longest frozen stretch", "s", high=self.max_frozen_s)
-        reading.bound("scene_cuts", video.scene_cuts, "scene cut count", "", self.min_scene_cuts, self.max_scene_cuts)
-        reading.measurements["has_audio"] = float(has_audio)
+        findings.measure("duration_s", recording.duration_s, "duration", "s")
+        findings.measure("frame_rate", rate, "frame rate", "fps", self.min_frame_rate, self.max_frame_rate)
+        findings.measure("longest_black_s", video.longest_black_s, "longest black stretch", "s", high=self.max_black_s)
+        findings.measure(
+            "longest_frozen_s", video.longest_frozen_s, "longest frozen stretch", "s", high=self.max_frozen_s
+        )
+        findings.measure(
+            "scene_cuts", video.scene_cuts, "scene cut count", "", self.min_scene_cuts, self.max_scene_cuts
+        )
+        findings.measurements["has_audio"] = float(has_audio)
         if self.has_audio not in (None, has_audio):
-            reading.faults.append("it has a soundtrack" if has_audio else "it has no soundtrack")
+            findings.failures.append("it has a soundtrack" if has_audio else "it has no soundtrack")

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from oloproof_pipeline.errors import NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.matching import TimedReferenceCheck, check_duration
-from oloproof_pipeline.evaluators.measuring import Reading, figure
+from oloproof_pipeline.evaluators.file_check import Findings, number_text
+from oloproof_pipeline.evaluators.reference_check import TimedReferenceCheck, check_duration
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind
 
@@ -25,15 +25,15 @@ class VideoMatchesReference(TimedReferenceCheck):
     def evaluate(self, subject: Subject) -> Verdict:
         return self.against_reference(subject, _reference_video, self._compare)
 
-    def _compare(self, file: MediaFile, wanted: "VideoFacts", reading: Reading) -> None:
+    def _compare(self, file: MediaFile, wanted: "VideoFacts", findings: Findings) -> None:
         from oloproof_pipeline.media.fingerprints import video_difference
         from oloproof_pipeline.media.recording import inspect_recording
 
         found = inspect_recording(file).video
         if found is None:
-            reading.faults.append("it has no picture")
+            findings.failures.append("it has no picture")
             return
-        check_duration(reading, float(found.times[-1] - wanted.times[-1]), self.max_duration_difference_s)
+        check_duration(findings, float(found.times[-1] - wanted.times[-1]), self.max_duration_difference_s)
         _require_colours(found, f"{file.item.label}: ")
         difference = video_difference(found, wanted)
         ours, theirs = found.coding.dynamic_range, wanted.coding.dynamic_range
@@ -42,15 +42,16 @@ class VideoMatchesReference(TimedReferenceCheck):
             raise NoAnswer(
                 "dynamic_range_differs",
                 f"{file.item.label}: it is {ours} and the reference is {theirs}. Their distance of "
-                f"{figure(difference.distance, 3)} may come from tone mapping alone; give a reference in {ours}",
+                f"{number_text(difference.distance, 3)} may come from tone mapping alone; give a reference in {ours}",
             )
-        self.check_distance(reading, *difference)
+        self.check_distance(findings, *difference)
 
 
 def _reference_video(reference: MediaFile) -> "VideoFacts":
     from oloproof_pipeline.media.recording import inspect_recording
 
-    if (video := inspect_recording(reference).video) is None:
+    video = inspect_recording(reference).video
+    if video is None:
         raise NoAnswer("reference_unavailable", "it has no picture")
     _require_colours(video)
     return video

@@ -68,7 +68,7 @@ def _little_endian(file: MediaFile, source: IO[bytes]) -> IO[bytes]:
     """FFmpeg refuses or misreads most big-endian WAV."""
     import soundfile
 
-    limits.hold(file.item.label, file.item.size_bytes, limits.MAX_WAV_BYTES // 4, "bytes of big-endian WAV")
+    limits.enforce(file.item.label, file.item.size_bytes, limits.MAX_WAV_BYTES // 4, "bytes of big-endian WAV")
     try:
         samples, rate = soundfile.read(source, dtype="float32")
     except soundfile.SoundFileError as error:

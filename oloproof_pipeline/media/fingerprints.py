@@ -32,7 +32,7 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class SoundPrint:
+class SoundFingerprint:
     """`bands` has a row of band levels for each hop, scaled to a mean square of 1; zeros if the sound is silent."""
 
     bands: Samples
@@ -66,13 +66,14 @@ def _closest(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float((np.sqrt(np.square(a - b).mean(axis=2)) / (contrast + _CONTRAST_FLOOR)).min())
 
 
-def sound_print(file: MediaFile) -> SoundPrint | None:
+def sound_fingerprint(file: MediaFile) -> SoundFingerprint | None:
     """None if the file has no sound."""
-    return file.derive(_sound_print)
+    return file.derive(_sound_fingerprint)
 
 
-def _sound_print(file: MediaFile) -> SoundPrint | None:
-    if (facts := inspect_sound(file)) is None:
+def _sound_fingerprint(file: MediaFile) -> SoundFingerprint | None:
+    facts = inspect_sound(file)
+    if facts is None:
         return None
     weights, taper = _mel_weights(), np.hanning(_WINDOW).astype(np.float32)
     silence = np.zeros(_WINDOW, np.float32)
@@ -93,11 +94,11 @@ def _sound_print(file: MediaFile) -> SoundPrint | None:
     bands = np.concatenate(rows) ** 0.3
     level = np.sqrt(np.square(bands).mean())
     if peak > _SILENT_PEAK and level:
-        return SoundPrint(bands / level, facts.duration_s)
+        return SoundFingerprint(bands / level, facts.duration_s)
     if levels_of(file).peak_dbfs > _AUDIBLE_DBFS:
         cause = "its only sound is in the subwoofer's channel or above 4,000 Hz, which are not compared"
         raise NoAnswer("unsupported_media", f"{file.item.label}: {cause}")
-    return SoundPrint(np.zeros_like(bands), facts.duration_s)
+    return SoundFingerprint(np.zeros_like(bands), facts.duration_s)
 
 
 def _mel_weights() -> Samples:
@@ -107,7 +108,7 @@ def _mel_weights() -> Samples:
     return np.asarray(np.maximum(0, 1 - np.abs(mels[:, None] - centres) / width), np.float32)
 
 
-def sound_difference(found: SoundPrint, wanted: SoundPrint) -> Difference:
+def sound_difference(found: SoundFingerprint, wanted: SoundFingerprint) -> Difference:
     """The worst 0.4 s, after the shift of up to 0.25 s that aligns them best. Beyond its ends a sound is silent."""
     if found.silent or wanted.silent:
         return Difference(float(found.silent != wanted.silent), 0.0)

@@ -94,7 +94,8 @@ def by_extension(name: str) -> Format | None:
 
 def sniff(head: bytes) -> Format | None:
     """The format that a file's first HEAD_BYTES show. `format_of` also sees past a longer ID3 tag."""
-    if tag := id3_length(head):
+    tag = id3_length(head)
+    if tag:
         return _after_tag(head[tag:])
     match = _SIGNATURE.match(head)
     name = match.lastgroup if match else None
@@ -110,7 +111,8 @@ def format_of(file: "MediaFile") -> Format | None:
 
 def known_format(file: "MediaFile") -> Format:
     """`format_of`, raising DamagedMedia for bytes that are no media and NoAnswer for a type that is not read here."""
-    if found := format_of(file):
+    found = format_of(file)
+    if found:
         return found
     if not file.item.size_bytes:
         raise DamagedMedia("the file is empty")
@@ -127,7 +129,8 @@ def known_format(file: "MediaFile") -> Format:
 
 def id3_length(head: bytes) -> int:
     """The length of the ID3v2 tag that `head` starts with, or 0."""
-    if not (match := _ID3.match(head)):
+    match = _ID3.match(head)
+    if not match:
         return 0
     size = sum(byte << shift for byte, shift in zip(match[2], (21, 14, 7, 0), strict=True))
     return size + (20 if match[1][0] & 0x10 else 10)

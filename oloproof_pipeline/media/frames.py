@@ -58,17 +58,21 @@ def frames_at(file: MediaFile, when: int | Sequence[float]) -> list[Frame]:
     The video is decoded once, to its end, so damage anywhere raises DamagedMedia.
     """
     label = file.item.label
-    if (timeline := timeline_of(file)) is None:
+    timeline = timeline_of(file)
+    if timeline is None:
         raise NoAnswer("video_frames_unavailable", f"{label} has no picture")
     length = timeline.duration_s
     times = [round(length * (n + 0.5) / when, 6) for n in range(when)] if isinstance(when, int) else list(when)
-    if outside := [time for time in times if not 0 <= time <= length + _ROUNDING_S]:
+    outside = [time for time in times if not 0 <= time <= length + _ROUNDING_S]
+    if outside:
         raise NoAnswer("video_frames_unavailable", f"{label} lasts {length:g} s, and has no frame at {outside[0]:g} s")
     waiting, images = sorted(set(times), reverse=True), {}
     on_screen = None
     for start, frame, display in decoded(file, timeline):
         if on_screen is None:
-            limits.hold(label, len(waiting) * display.width * display.height, limits.MAX_HELD_PIXELS, "pixels to show")
+            limits.enforce(
+                label, len(waiting) * display.width * display.height, limits.MAX_HELD_PIXELS, "pixels to show"
+            )
             if not coding_of(frame).supported:
                 raise NoAnswer("unsupported_media", f"{label}: {unsupported_matrix(frame.colorspace)}")
             on_screen = frame
@@ -106,9 +110,10 @@ def decoded(file: MediaFile, timeline: Timeline) -> Iterator[tuple[float, av.Vid
 
 def _display(file: MediaFile, stream: av.VideoStream, frame: av.VideoFrame) -> Display:
     width, height = max(1, round(frame.width * (stream.sample_aspect_ratio or 1))), frame.height
-    limits.hold(file.item.label, width * height, limits.MAX_FRAME_PIXELS, "pixels a frame")
+    limits.enforce(file.item.label, width * height, limits.MAX_FRAME_PIXELS, "pixels a frame")
     signs = (1, 0, 0, 1)
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is not None:
         a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
         scale = max(abs(a), abs(b), 1), max(abs(c), abs(d), 1)
         signs = (round(a / scale[0]), round(b / scale[0]), round(c / scale[1]), round(d / scale[1]))

@@ -57,7 +57,7 @@ class _Meter:
         meter = self._graph.add("ebur128", metadata="1")
         self._graph.link_nodes(source, meter, self._graph.add("abuffersink")).configure()
 
-    def hear(self, block: Samples) -> None:
+    def add(self, block: Samples) -> None:
         frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", self._layout)
         frame.sample_rate = self._rate
         self._graph.push(frame)
@@ -78,7 +78,7 @@ def _measure(file: MediaFile) -> Levels:
         if facts.samples < rate / 2:
             short.append(block)
         else:
-            meter.hear(block)
+            meter.add(block)
         joined = np.concatenate([tail, block])
         clipped, tail = clipped + _count_clipped(joined), joined[-_CLIPPED_RUN:]
         heights = np.concatenate([rest, np.abs(block).max(axis=1)])
@@ -87,7 +87,7 @@ def _measure(file: MediaFile) -> Levels:
         rest = heights[whole:]
     if short:
         # The meter needs 0.4 s, so a shorter sound is heard in a loop.
-        meter.hear(np.resize(np.concatenate(short), (rate * 2, facts.channels)))
+        meter.add(np.resize(np.concatenate(short), (rate * 2, facts.channels)))
     every = np.concatenate([*peaks, rest.max(keepdims=True) if len(rest) else rest])
     peak = 20 * np.log10(max(float(every.max(initial=0)), 10 ** (FLOOR_DB / 20)))
     fraction = clipped / max(1, facts.samples * facts.channels)

@@ -17,7 +17,7 @@ MAX_CHANNELS = 64
 MAX_WAV_BYTES = 256 * 2**20
 
 
-def hold(label: str, amount: float, limit: int, unit: str) -> None:
+def enforce(label: str, amount: float, limit: int, unit: str) -> None:
     """Refuse an amount above its limit."""
     if amount > limit:
         raise NoAnswer("media_too_large", f"{label}: {amount:,.0f} {unit} is above the limit of {limit:,}")

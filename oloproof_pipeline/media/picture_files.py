@@ -76,7 +76,7 @@ _pillow_settings = _PillowSettings()
 def opened(file: MediaFile) -> Iterator[tuple[str, ImageFile.ImageFile]]:
     """The format's name and the picture with its header read. An error inside the block becomes DamagedMedia."""
     label = file.item.label
-    limits.hold(label, file.item.size_bytes, limits.MAX_PICTURE_BYTES, "bytes")
+    limits.enforce(label, file.item.size_bytes, limits.MAX_PICTURE_BYTES, "bytes")
     name = formats.known_format(file).name
     if name not in _READERS:
         raise DamagedMedia(f"it holds {name}, not a picture")
@@ -91,7 +91,7 @@ def opened(file: MediaFile) -> Iterator[tuple[str, ImageFile.ImageFile]]:
                 _walk_gif(source)
             source.seek(0)
             image = reader(source)
-            limits.hold(label, image.width * image.height, limits.MAX_PIXELS, "pixels")
+            limits.enforce(label, image.width * image.height, limits.MAX_PIXELS, "pixels")
             yield name, image
         except OloproofError:
             raise

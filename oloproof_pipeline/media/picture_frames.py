@@ -62,15 +62,15 @@ def stored_frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[St
         return
     count = frame_count(name, image)
     label = file.item.label
-    limits.hold(label, count, limits.MAX_ANIMATION_FRAMES, "frames")
+    limits.enforce(label, count, limits.MAX_ANIMATION_FRAMES, "frames")
     pixels = 0
     # An animated PNG may start with a picture that only programs without animation show.
     for index in range(1 if count > 1 and image.info.get("default_image") else 0, count):
         if count > 1:
             image.seek(index)
         area = image.width * image.height
-        limits.hold(label, area, limits.MAX_PIXELS, "pixels")
-        limits.hold(label, pixels + area * (count - index), limits.MAX_ANIMATION_PIXELS, "pixels in all frames")
+        limits.enforce(label, area, limits.MAX_PIXELS, "pixels")
+        limits.enforce(label, pixels + area * (count - index), limits.MAX_ANIMATION_PIXELS, "pixels in all frames")
         pixels += area
         image.load()
         yield StoredFrame(image, orientation_of(image), image.info.get("icc_profile"))
@@ -83,7 +83,8 @@ def frame_count(name: str, image: Image.Image) -> int:
 def orientation_of(image: Image.Image) -> int:
     # Viewers show a picture with unreadable EXIF as it is stored.
     with suppress(SyntaxError, ValueError, TypeError, OSError, struct.error):
-        if (stated := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+        stated = image.getexif().get(ExifTags.Base.Orientation)
+        if stated in TURNS:
             return int(stated)
     return 1
 

@@ -41,7 +41,8 @@ def picture_preview(file: MediaFile, longest_side: int, at_s: float | None = Non
     else:
         image = frames_at(file, 1 if at_s is None else [at_s])[0].image
     image.thumbnail((longest_side, longest_side))
-    image.save(buffer := io.BytesIO(), "jpeg", quality=88)
+    buffer = io.BytesIO()
+    image.save(buffer, "jpeg", quality=88)
     return buffer.getvalue()
 
 
@@ -70,11 +71,14 @@ def browsers_show(file: MediaFile) -> bool:
 
 def playable_preview(file: MediaFile) -> tuple[bytes, str]:
     """Sound as WAV, or the start of a video as WebM, and its MIME type."""
-    if (timeline := timeline_of(file)) is None:
-        if (sound := as_wav(file)) is None:
+    timeline = timeline_of(file)
+    if timeline is None:
+        sound = as_wav(file)
+        if sound is None:
             raise DamagedMedia("it holds no sound and no picture")
         return sound, "audio/wav"
-    with av.open(buffer := io.BytesIO(), "w", "webm") as copy:
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", "webm") as copy:
         video = copy.add_stream("libvpx", options={"deadline": "realtime", "cpu-used": "8", "crf": "10", "b": "3M"})
         assert isinstance(video, av.VideoStream)
         video.codec_context.time_base = _MILLISECOND
@@ -102,7 +106,8 @@ def waveform(file: MediaFile, bars: int) -> list[float]:
     """The sound's peak in each of so many equal spans, with full scale at 1."""
     import numpy as np
 
-    if (facts := inspect_sound(file)) is None:
+    facts = inspect_sound(file)
+    if facts is None:
         raise NoAnswer("unsupported_media", f"{file.item.label} has no sound")
     peaks, at = np.zeros(bars, np.float32), 0
     for block in blocks(file, facts.sample_rate, "mono"):

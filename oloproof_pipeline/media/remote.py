@@ -49,7 +49,7 @@ class _Server:
 
 
 class _ObjectFacts(NamedTuple):
-    """`location` is a digest of the address that answered, if it was redirected: an ETag speaks for one address."""
+    """`location` is a digest of the address after any redirect, since two addresses may have the same ETag."""
 
     size: object
     etag: str
@@ -148,8 +148,8 @@ def _check(reply: httpx.Response) -> None:
 
 
 def _request(uri: str, ask: Callable[[], T]) -> T:
-    server, began = _servers.setdefault(uri.split("/")[2], _Server()), time.monotonic()
-    if began < server.skipped_until:
+    server = _servers.setdefault(_host(uri), _Server())
+    if time.monotonic() < server.skipped_until:
         raise ServerDown(f"{_shown(uri)} cannot be read: its server seems down ({server.cause})")
     # One dropped connection must not make a case missing, or have it executed again.
     retrying = tenacity.Retrying(
@@ -172,6 +172,13 @@ def _request(uri: str, ask: Callable[[], T]) -> T:
         raise refusal(f"{_shown(uri)} cannot be read: {cause}") from None
     server.failures = 0
     return answer
+
+
+def _host(uri: str) -> str:
+    try:
+        return urlsplit(uri).netloc
+    except ValueError:
+        raise MediaUnavailable(f"{_shown(uri)} cannot be read: it is not a valid address") from None
 
 
 def _cause(error: Exception) -> str:
@@ -207,7 +214,7 @@ def _is_outage(error: BaseException) -> bool:
 
 @functools.cache
 def _http() -> httpx.Client:
-    # A cache on the way must ask the origin, or it would vouch for an object that has changed.
+    # A cache on the way must ask the origin, or it would give the old ETag of an object that has changed.
     headers = {"accept-encoding": "identity", "cache-control": "no-cache"}
     client = http_client(
         TIMEOUT_S, connect_timeout_s=CONNECT_TIMEOUT_S, headers=headers, follow_redirects=True, max_wait_s=MAX_WAIT_S

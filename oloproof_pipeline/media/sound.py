@@ -89,11 +89,12 @@ def _resampled(file: MediaFile, rate: int, layout: str | None, length: int) -> I
 
 def as_wav(file: MediaFile, rate: int | None = None) -> bytes | None:
     """16-bit WAV of the sound, mono if a rate is given; None if there is none. At most limits.MAX_WAV_BYTES."""
-    if (facts := inspect_sound(file)) is None:
+    facts = inspect_sound(file)
+    if facts is None:
         return None
     rate, channels, layout = (rate, 1, "mono") if rate else (facts.sample_rate, facts.channels, facts.layout)
     left = round(facts.samples * rate / facts.sample_rate)
-    limits.hold(file.item.label, left * channels * 2, limits.MAX_WAV_BYTES, "bytes as WAV")
+    limits.enforce(file.item.label, left * channels * 2, limits.MAX_WAV_BYTES, "bytes as WAV")
     result = io.BytesIO()
     with wave.open(result, "wb") as writer:
         writer.setparams((channels, 2, rate, 0, "NONE", ""))
@@ -117,7 +118,7 @@ def _inspect(file: MediaFile) -> SoundFacts | None:
                 # A model's output that went wrong is often NaN, which this refuses.
                 _as_array(frame)
             seconds += frame.samples / frame.sample_rate
-            limits.hold(file.item.label, seconds, limits.MAX_SECONDS, "seconds")
+            limits.enforce(file.item.label, seconds, limits.MAX_SECONDS, "seconds")
         if first is None:
             if containers.main_stream(file, container.streams.video) is None:
                 raise DamagedMedia("it holds no sound and no picture")
@@ -131,7 +132,7 @@ def _inspect(file: MediaFile) -> SoundFacts | None:
                 raise DamagedMedia("the flac data is cut short")
     # A recorder may leave silence out and let the timestamps jump.
     duration = span if span > seconds + PADDING_S else samples / first.sample_rate
-    limits.hold(file.item.label, duration, limits.MAX_SECONDS, "seconds")
+    limits.enforce(file.item.label, duration, limits.MAX_SECONDS, "seconds")
     layout = first.layout
     return SoundFacts(first.sample_rate, layout.nb_channels, layout.name, samples, first.time or 0, duration)
 
@@ -147,14 +148,15 @@ def _without_padding(file: MediaFile, container: InputContainer, decoded: float)
 
 
 def _decoded(file: MediaFile, container: InputContainer) -> Iterator[av.AudioFrame]:
-    if (stream := containers.main_stream(file, container.streams.audio)) is None:
+    stream = containers.main_stream(file, container.streams.audio)
+    if stream is None:
         return
     label, demuxer = file.item.label, container.format.name
-    limits.hold(label, stream.sample_rate, limits.MAX_SAMPLE_RATE, "samples a second")
-    limits.hold(label, stream.channels, limits.MAX_CHANNELS, "channels")
+    limits.enforce(label, stream.sample_rate, limits.MAX_SAMPLE_RATE, "samples a second")
+    limits.enforce(label, stream.channels, limits.MAX_CHANNELS, "channels")
     if demuxer not in ("wav", "mp3", "aac") and stream.duration and stream.time_base:
         # These three may state a placeholder or an estimate.
-        limits.hold(label, float(stream.duration * stream.time_base), limits.MAX_SECONDS, "seconds")
+        limits.enforce(label, float(stream.duration * stream.time_base), limits.MAX_SECONDS, "seconds")
     # Many MP3 encoders write wrong checksums, which players ignore.
     stream.codec_context.options = {"err_detect": "explode"} if demuxer == "mp3" else dict(containers.STRICT)
     bits = re.fullmatch(r"pcm_[suf](\d+)(?:le)?", stream.codec_context.name) if demuxer == "wav" else None

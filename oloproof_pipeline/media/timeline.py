@@ -32,10 +32,11 @@ def _timeline(file: MediaFile) -> Timeline | None:
     label = file.item.label
     stamps, last_ticks = array("q"), 0
     with containers.opened(file) as container:
-        if (stream := containers.main_stream(file, container.streams.video)) is None:
+        stream = containers.main_stream(file, container.streams.video)
+        if stream is None:
             return None
         pixels = stream.width * stream.height or _stated_pixels(file, stream.index)
-        limits.hold(label, pixels, limits.MAX_FRAME_PIXELS, "pixels a frame")
+        limits.enforce(label, pixels, limits.MAX_FRAME_PIXELS, "pixels a frame")
         by_order = container.format.name == "avi"
         for packet in container.demux(stream):
             if packet.is_corrupt:
@@ -45,24 +46,25 @@ def _timeline(file: MediaFile) -> Timeline | None:
                 # MP4 lists durations in the order of decoding, so the last one listed is the last frame's.
                 last_ticks = packet.duration or 0
                 stamps.append(stamp)
-                limits.hold(label, len(stamps), limits.MAX_VIDEO_FRAMES, "frames")
+                limits.enforce(label, len(stamps), limits.MAX_VIDEO_FRAMES, "frames")
         if not stamps or not stream.time_base:
             raise DamagedMedia("its video has no frames")
         tick = float(stream.time_base)
         times = np.sort(np.array(stamps)) * tick
         length = _picture_length(stream, times, last_ticks * tick, tick)
-    limits.hold(label, length, limits.MAX_SECONDS, "seconds")
+    limits.enforce(label, length, limits.MAX_SECONDS, "seconds")
     rate = len(times) / length
     if by_order and len(times) > 2 and length > times[1] - times[0]:
         # AVI holds its first frame through the sound's encoder delay.
         rate = (len(times) - 1) / float(length - (times[1] - times[0]))
     start, end = float(times[0]), float(times[0]) + length
-    if sound := inspect_sound(file):
+    sound = inspect_sound(file)
+    if sound:
         if sound.start_s + sound.duration_s > end + PADDING_S:
             end = sound.start_s + sound.duration_s
         if sound.start_s < start - PADDING_S:
             start = sound.start_s
-    limits.hold(label, end - start, limits.MAX_SECONDS, "seconds")
+    limits.enforce(label, end - start, limits.MAX_SECONDS, "seconds")
     return Timeline(start, times - start, rate, end - start)
 
 

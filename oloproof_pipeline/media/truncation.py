@@ -133,10 +133,14 @@ def _mp3(source: IO[bytes], size: int) -> bool:
     counted = 0 < mark < len(first) - 12 and first[mark + 7] & 1
     promised = int.from_bytes(first[mark + 8 : mark + 12]) if counted else 0
     frames = 0
-    while length := _mp3_frame_length(header := _at(source, offset, 10)) or id3_length(header):
+    while length := _mp3_part_length(_at(source, offset, 10)):
         offset, frames = offset + length, frames + 1
     in_a_header = 0 < size - offset < 4 and _at(source, offset, 1) == b"\xff"
     return offset <= size and not in_a_header and (frames >= promised or not frames)
+
+
+def _mp3_part_length(header: bytes) -> int:
+    return _mp3_frame_length(header) or id3_length(header)
 
 
 def _mp3_frame_length(header: bytes) -> int:

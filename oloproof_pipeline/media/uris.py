@@ -48,16 +48,16 @@ def _as_stored(path: str) -> str:
     return os.path.join(folder, name)
 
 
-def portable(root: Path, place: str) -> str:
+def portable(root: Path, location: str) -> str:
     """The URI to store for a path or URI: relative inside the project, so that a moved folder loses nothing."""
-    if is_remote(place):
-        return place
+    if is_remote(location):
+        return location
     # Most paths are already as they will be stored, and a run asks this of every file.
-    if _PLAIN.fullmatch(place):
-        return place
-    path = os.path.normpath(local_path(root, place))
-    if "\\" in place and not os.path.exists(path):
-        path = os.path.normpath(local_path(root, place.replace("\\", "/")))
+    if _PLAIN.fullmatch(location):
+        return location
+    path = os.path.normpath(local_path(root, location))
+    if "\\" in location and not os.path.exists(path):
+        path = os.path.normpath(local_path(root, location.replace("\\", "/")))
     inside = os.path.join(root, "")
     return path[len(inside) :].replace(os.sep, "/") if path.startswith(inside) else Path(path).as_uri()
 

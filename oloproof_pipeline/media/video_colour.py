@@ -92,7 +92,7 @@ class RgbConverter:
     def _encoded_rgb(self, frame: av.VideoFrame, size: tuple[int, int], coding: ColourCoding) -> Pixels:
         if coding.matrix not in (_YCGCO, _BT2020_CONSTANT):
             matrix = coding.matrix if coding.supported else _BT2020
-            return self._scaled(frame, size, "rgb48le", matrix).astype(np.float32) / 65535
+            return np.asarray(self._scaled(frame, size, "rgb48le", matrix), np.float32) / np.float32(65535)
         # FFmpeg's scaler refuses these two matrices. From YUV to YUV it applies none, so any tag will do.
         planes = self._scaled(frame, size, "yuv444p", _BT709).astype(np.float32)
         luma, first, second = planes[0] / 255, (planes[1] - 128) / 255, (planes[2] - 128) / 255
@@ -124,6 +124,7 @@ def _from_constant_luminance(luma: Pixels, blue_difference: Pixels, red_differen
 
 
 def _for_an_ordinary_screen(encoded: Pixels, coding: ColourCoding) -> Pixels:
+    light: NDArray[np.floating]
     if coding.hdr == "PQ":
         light = _pq_nits(encoded) / _WHITE_NITS
     elif coding.hdr == "HLG":

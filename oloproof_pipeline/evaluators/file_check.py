@@ -13,19 +13,19 @@ from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import Kind, MediaItem
 
 
-def figure(value: float, decimals: int = 6) -> str:
+def number_text(value: float, decimals: int = 6) -> str:
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
 @dataclass(slots=True)
-class Reading:
-    """What was found in one file. It passes unless it has `faults`."""
+class Findings:
+    """What was found in one file. It passes unless it has `failures`."""
 
     measurements: dict[str, float] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def bound(
+    def measure(
         self, key: str, value: float, words: str, unit: str, low: float | None = None, high: float | None = None
     ) -> None:
         """Store a measurement, and hold it to inclusive bounds. Rounding keeps 0.1 + 0.2 within 0.3."""
@@ -37,11 +37,11 @@ class Reading:
         else:
             return
         unit = f" {unit}" if unit else ""
-        shown = figure(value, 3 if abs(value - limit) >= 0.001 else 6)
-        self.faults.append(f"{words} {shown}{unit} is {side} {figure(limit)}{unit}")
+        shown = number_text(value, 3 if abs(value - limit) >= 0.001 else 6)
+        self.failures.append(f"{words} {shown}{unit} is {side} {number_text(limit)}{unit}")
 
 
-class Measuring(Evaluator):
+class FileCheck(Evaluator):
     """A check that every file it sees must pass."""
 
     role: Literal["output", "input", "all"] = "output"
@@ -52,36 +52,36 @@ class Measuring(Evaluator):
     def sees(self, item: MediaItem) -> bool:
         return self.role in ("all", item.role) and item.kind in self.kinds
 
-    def over_files(self, subject: Subject, measure: Callable[[MediaFile, Reading], None]) -> Verdict:
-        """A fault in any file fails the case, even if another file cannot be measured."""
+    def check_files(self, subject: Subject, measure: Callable[[MediaFile, Findings], None]) -> Verdict:
+        """A failure in any file fails the case, even if another file cannot be measured."""
         files = [file for file in subject.files if self.sees(file.item)]
         if not files:
             role = "" if self.role == "all" else f"{self.role} "
             return Verdict("missing", f"the case recorded no {role}file that this check applies to", "no_media")
         measurements: dict[str, float] = {}
-        faults, notes, unanswered = [], [], None
+        failures, notes, unanswered = [], [], None
         for number, file in enumerate(files, 1):
-            reading = Reading()
+            findings = Findings()
             try:
-                measure(file, reading)
+                measure(file, findings)
             except DamagedMedia as damage:
-                reading.faults.append(f"damaged: {damage}")
+                findings.failures.append(f"damaged: {damage}")
             except NoAnswer as error:
                 unanswered = unanswered or error
             suffix = f"_{number}" if number > 1 else ""
-            measurements |= {key + suffix: value for key, value in reading.measurements.items()}
-            if reading.faults:
-                faults.append(f"{file.item.label}: {', '.join(reading.faults)}")
-            elif reading.notes:
-                notes.append(f"{file.item.label}: {', '.join(reading.notes)}")
-        if faults:
-            return Verdict("fail", "; ".join(faults), measurements=measurements)
+            measurements |= {key + suffix: value for key, value in findings.measurements.items()}
+            if findings.failures:
+                failures.append(f"{file.item.label}: {', '.join(findings.failures)}")
+            elif findings.notes:
+                notes.append(f"{file.item.label}: {', '.join(findings.notes)}")
+        if failures:
+            return Verdict("fail", "; ".join(failures), measurements=measurements)
         if unanswered:
             return Verdict("missing", str(unanswered), unanswered.code, measurements)
         return Verdict("pass", "; ".join(notes), measurements=measurements)
 
 
-class BoundsCheck(Measuring):
+class BoundsCheck(FileCheck):
     """A check whose options are conditions, most of them `min_` and `max_` pairs."""
 
     @classmethod
@@ -96,12 +96,14 @@ class BoundsCheck(Measuring):
         for name, low in given.items():
             partner = name.replace("min_", "max_")
             if partner != name and partner in given and low > given[partner]:
-                raise ValueError(f"{name} {figure(low)} is above {partner} {figure(given[partner])}: nothing can pass")
+                raise ValueError(
+                    f"{name} {number_text(low)} is above {partner} {number_text(given[partner])}: nothing can pass"
+                )
         return self
 
     def evaluate(self, subject: Subject) -> Verdict:
-        return self.over_files(subject, self.measure)
+        return self.check_files(subject, self.measure)
 
     @abstractmethod
-    def measure(self, file: MediaFile, reading: Reading) -> None:
-        """Write one file's measurements and faults into `reading`."""
+    def measure(self, file: MediaFile, findings: Findings) -> None:
+        """Write one file's measurements and failures into `findings`."""

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.base import Subject, Verdict
-from oloproof_pipeline.evaluators.measuring import Measuring, Reading, figure
+from oloproof_pipeline.evaluators.file_check import FileCheck, Findings, number_text
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.values import ABSENT, lookup
@@ -21,7 +21,7 @@ _fingerprints: OrderedDict[tuple[str, object], Any] = OrderedDict()
 _fingerprinting = threading.Lock()
 
 
-class ReferenceCheck(Measuring):
+class ReferenceCheck(FileCheck):
     """Compares each file that it sees with one reference."""
 
     reference_file: str | None = Field(default=None, min_length=1)
@@ -49,19 +49,19 @@ class ReferenceCheck(Measuring):
     def reference_of(self, expected: Any) -> str | None:
         if self.reference_file is not None:
             return self.reference_file
-        place = lookup(expected, self.reference_field)
-        if place is ABSENT or place is None or place == "":
+        location = lookup(expected, self.reference_field)
+        if location is ABSENT or location is None or location == "":
             return None
         # A value that is no path names no file, so the case is missing and not quietly excluded.
-        return place if isinstance(place, str) else repr(place)
+        return location if isinstance(location, str) else repr(location)
 
     def against_reference(
-        self, subject: Subject, fingerprint: Callable[[MediaFile], T], compare: Callable[[MediaFile, T, Reading], None]
+        self, subject: Subject, fingerprint: Callable[[MediaFile], T], compare: Callable[[MediaFile, T, Findings], None]
     ) -> Verdict:
         """One verdict from `compare`, which is given each file and the reference's fingerprint."""
 
         def compare_all(wanted: T) -> Verdict:
-            return self.over_files(subject, lambda file, reading: compare(file, wanted, reading))
+            return self.check_files(subject, lambda file, findings: compare(file, wanted, findings))
 
         return self.with_reference(subject, fingerprint, compare_all)
 
@@ -115,19 +115,19 @@ class TimedReferenceCheck(ReferenceCheck):
     max_distance: float = Field(ge=0, le=1)
     max_duration_difference_s: float = Field(default=0.25, ge=0)
 
-    def check_distance(self, reading: Reading, distance: float, at_s: float) -> None:
+    def check_distance(self, findings: Findings, distance: float, at_s: float) -> None:
         distance = round(distance, 3)
-        reading.measurements |= {"distance": distance, "worst_at_s": round(at_s, 3)}
-        apart = f"distance {figure(distance)} from the reference at {figure(at_s, 2)} s"
+        findings.measurements |= {"distance": distance, "worst_at_s": round(at_s, 3)}
+        apart = f"distance {number_text(distance)} from the reference at {number_text(at_s, 2)} s"
         if distance > self.max_distance:
-            reading.faults.append(f"{apart} is above {figure(self.max_distance)}")
+            findings.failures.append(f"{apart} is above {number_text(self.max_distance)}")
         else:
-            reading.notes.append(apart)
+            findings.notes.append(apart)
 
 
-def check_duration(reading: Reading, longer_by_s: float, limit_s: float) -> None:
+def check_duration(findings: Findings, longer_by_s: float, limit_s: float) -> None:
     gap = round(abs(longer_by_s), 3)
-    reading.measurements["duration_difference_s"] = gap
+    findings.measurements["duration_difference_s"] = gap
     if gap > limit_s:
         way = "longer" if longer_by_s > 0 else "shorter"
-        reading.faults.append(f"{figure(gap)} s {way} than the reference, above {figure(limit_s)} s")
+        findings.failures.append(f"{number_text(gap)} s {way} than the reference, above {number_text(limit_s)} s")
