@@ -1,14 +1,16 @@
 """oloproof init"""
 
 import json
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oloproof_pipeline.cli.console import say
-from oloproof_pipeline.config.suite import CONFIG_FILE
+from oloproof_pipeline.cli.console import complain, say
+from oloproof_pipeline.config.suite import CONFIG_FILE, POLICY_FILE
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.examples import copy_example, examples
 
@@ -56,28 +58,30 @@ rules:
   # For `oloproof compare CANDIDATE BASELINE --policy release.yaml`.
   - {id: no-regression, metric: output_fits, kind: non_inferiority, margin: 0.1}
 """
+_GITIGNORE = ".oloproof/\noloproof-outputs/\n__pycache__/\n"
 _COLOURS = ("red", "green", "blue")
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="An empty or new folder.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new folder, or one that holds data.")] = Path(),
     example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy an example; `list` lists them.")] = None,
     system: Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your system's function.")] = None,
     ci: Annotated[str | None, typer.Option(metavar="github", help="Add a CI workflow, to any project.")] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="PATH", help="Your table or folder, from DIR.")] = None,
 ) -> None:
-    """Write a new project."""
+    """Write a new project, around the data that its folder holds."""
     if example == "list":
         for name, description in examples().items():
             say(f"{name:8}{description}")
         return
-    if example and system:
-        raise ConfigError("Give --example or --system, not both.")
+    if example and (system or dataset):
+        raise ConfigError(f"Give --example or {'--system' if system else '--dataset'}, not both.")
     if system and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", system):
         raise ConfigError(f"--system {system} should be module:function, such as app:describe.")
     workflow = None if ci is None else _new_workflow(ci, folder)
-    if example or system or not (workflow and (folder / CONFIG_FILE).is_file()):
+    if example or system or dataset or not (workflow and (folder / CONFIG_FILE).is_file()):
         try:
-            _start(folder, example, system)
+            _start(folder, example, system, dataset)
         except OSError as error:
             raise ConfigError(f"{folder} cannot be written: {error.strerror or error}.") from error
     if workflow:
@@ -104,7 +108,10 @@ def _new_workflow(service: str, folder: Path) -> tuple[Path, str]:
     return path, text
 
 
-def _start(folder: Path, example: str | None, system: str | None) -> None:
+def _start(folder: Path, example: str | None, system: str | None, dataset: str | None) -> None:
+    if not example and (dataset or (folder.is_dir() and not is_empty(folder))):
+        _start_on_data(folder, system, dataset)
+        return
     refuse_unless_empty(folder)
     if example:
         copy_example(example, folder)
@@ -113,6 +120,42 @@ def _start(folder: Path, example: str | None, system: str | None) -> None:
     _write_project(folder, system)
     needed = f"Make {system} importable there, put your cases in cases.jsonl, and run" if system else "There, run"
     say(f"Wrote a project to {folder}. {needed} `oloproof run`.")
+
+
+def _start_on_data(folder: Path, system: str | None, dataset: str | None) -> None:
+    from oloproof_pipeline.cli.starter import starter_for
+    from oloproof_pipeline.datasets.discovery import find_dataset
+
+    root = folder.resolve()
+    _refuse_to_overwrite(root, (CONFIG_FILE, POLICY_FILE))
+    dataset = dataset or find_dataset(root)
+    if dataset is None:
+        raise ConfigError(
+            f"{root} is not empty, and no table, picture, sound or video was found in it. "
+            "Name a new folder, or give --dataset PATH."
+        )
+    starter = starter_for(root, dataset, system, complain)
+    _refuse_to_overwrite(root, starter.files)
+    root.mkdir(parents=True, exist_ok=True)
+    for name, text in starter.files.items():
+        (root / name).write_text(text, encoding="utf-8")
+    say(f"Wrote {', '.join(starter.files)} to {folder}, for the dataset {dataset}. --dataset PATH names another.")
+    if os.path.lexists(root / ".gitignore"):
+        say("Add .oloproof/ and oloproof-outputs/ to your .gitignore.")
+    else:
+        (root / ".gitignore").write_text(_GITIGNORE, encoding="utf-8")
+    if starter.mapping:
+        say(f"Check the columns that were guessed in {CONFIG_FILE}: {starter.mapping}.")
+    if starter.module:
+        say(f"There, run `oloproof run`. Then put your model in {starter.module}, and its limits in {POLICY_FILE}.")
+    else:
+        say(f"Make {system} importable there, check the limits in {POLICY_FILE}, and run `oloproof run`.")
+
+
+def _refuse_to_overwrite(root: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if os.path.lexists(root / name):
+            raise ConfigError(f"{root} is not empty: it has a {name} already. Nothing was overwritten.")
 
 
 def is_empty(folder: Path) -> bool:
@@ -133,7 +176,7 @@ def _write_project(folder: Path, system: str | None) -> None:
         "oloproof.yaml": _SUITE.format(project=project, callable=system or "app:run"),
         "release.yaml": _POLICY,
         "cases.jsonl": "".join(json.dumps({"id": name, "input": {"colour": name}}) + "\n" for name in _COLOURS),
-        ".gitignore": ".oloproof/\noloproof-outputs/\n__pycache__/\n",
+        ".gitignore": _GITIGNORE,
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in (files if system else files | {"app.py": _APP}).items():

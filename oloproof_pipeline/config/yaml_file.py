@@ -1,15 +1,19 @@
 """The one reader of YAML files: it keeps lines and spellings, so that errors have a place."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, NoReturn, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from yaml.constructor import ConstructorError
+from yaml.reader import ReaderError
 
+from oloproof_pipeline.config.out_of_scope import out_of_scope
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.values import MAX_DEPTH, nearest, shortened
 
@@ -23,15 +27,32 @@ MAX_VALUES = 100_000
 class _Loader(yaml.SafeLoader):
     """Dates stay text, and 0256 is not octal."""
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (KeyError, ValueError, IndexError, OverflowError) as error:
+            kind = node.tag.rpartition(":")[2]
+            problem = f"{shortened(repr(node.value), 40)} cannot be read as !!{kind}"
+            raise ConstructorError(problem=problem, problem_mark=node.start_mark) from error
+
+    def unsupported(self, node: yaml.Node) -> NoReturn:
+        tag = shortened(node.tag.replace("tag:yaml.org,2002:", "!!"), 60)
+        problem = f"the tag {tag} is not supported; put text that begins with ! in quotes"
+        raise ConstructorError(problem=problem, problem_mark=node.start_mark)
+
     def integer(self, node: yaml.ScalarNode) -> int:
-        return int(node.value) if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+        return int(node.value) if re.fullmatch(r"0\d+", self.text(node)) else self.construct_yaml_int(node)
 
     def text(self, node: yaml.ScalarNode) -> str:
-        return str(node.value)
+        return str(self.construct_scalar(node))
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.text)
+_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.text)
+for _tag in ("binary", "set", "omap", "pairs"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.unsupported)
+_Loader.add_multi_constructor("", lambda loader, suffix, node: loader.unsupported(node))
 
 
 @dataclass(frozen=True)
@@ -53,10 +74,16 @@ class Document:
                 return model.model_validate(self.value(place), context=context)
             except ValidationError as invalid:
                 problems = invalid.errors()
+            self.refuse_out_of_scope()
             if not [problem for problem in problems if self._respell(place, problem)]:
                 # A mistyped key also leaves the right one absent; the typo is the cause.
                 problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
                 raise self.error((*place, *problem["loc"]), _sentence(model, problem))
+
+    def refuse_out_of_scope(self) -> None:
+        """Call this on meeting anything unknown: the file may be for another kind of system altogether."""
+        for place, message in out_of_scope(self.data):
+            raise self.error(place, message)
 
     def _respell(self, place: Place, problem: ErrorDetails) -> bool:
         """Where text is wanted and YAML read a number or a truth value, take what was typed: 1.10, not 1.1."""
@@ -111,12 +138,21 @@ def read_yaml(path: Path) -> Document:
         raise ConfigError(
             f"{path.name}:{line}: not valid YAML: {str(error.problem).removeprefix('but ')}.{_hint(error)}"
         ) from error
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{path.name} is not UTF-8 text; save it as UTF-8. {error}") from error
+    except ReaderError as error:
+        raise _unreadable(path.name, text, error) from error
     except RecursionError as error:
         raise ConfigError(f"{path.name} is nested past the limit of {MAX_DEPTH} levels.") from error
-    except ValueError as error:
-        raise ConfigError(f"{path.name}: not valid YAML: {shortened(str(error))}.") from error
+    except (ValueError, OverflowError) as error:
+        raise ConfigError(f"{path.name}: not valid YAML: a \\U escape names no character.") from error
+
+
+def _unreadable(name: str, content: bytes, error: ReaderError) -> ConfigError:
+    # For a character that YAML forbids the position counts characters, and for a bad encoding it counts bytes.
+    if error.encoding == "unicode" and error.character:
+        line = content.decode(json.detect_encoding(content), "replace").count("\n", 0, error.position) + 1
+        return ConfigError(f"{name}:{line}: YAML does not allow the control character U+{error.character:04X}.")
+    line = content.count(b"\n", 0, error.position) + 1
+    return ConfigError(f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8.")
 
 
 def yaml_value(text: str) -> tuple[yaml.Node, Any]:
@@ -134,6 +170,10 @@ def yaml_value(text: str) -> tuple[yaml.Node, Any]:
 def _hint(error: yaml.MarkedYAMLError) -> str:
     if "double-quoted" in str(error.context) and "escape" in str(error.problem):
         return " Put text that has backslashes in single quotes."
+    if "alias" in f"{error.context} {error.problem}":
+        return " Put text that begins with * in quotes."
+    if "mapping values" in str(error.problem):
+        return " Check the indentation, and put text that has a colon in quotes."
     return " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
 
 

@@ -14,6 +14,7 @@ from oloproof_pipeline.errors import ConfigError
 
 MAX_CELL_CHARACTERS = 16 * 2**20
 _HEAD_BYTES = 2**20
+_BINARY_START = re.compile(r"[^\r\n]{0,1000}[\r\n]{0,2}[\x01-\x08\x0e-\x1f]")
 _NON_ASCII_CELL = re.compile(r"[^,;\t\r\n]{0,20}[^\x00-\x7f][^,;\t\r\n]{0,20}")
 
 
@@ -39,7 +40,7 @@ def _as_utf8(path: Path, warn: Warn) -> bytes:
     data = files.read_whole(path, "a sheet")
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
-    if "\x00" in text or data.startswith(b"PK\x03\x04"):
+    if "\x00" in text or _BINARY_START.match(text):
         raise ConfigError(f"{path.name} is not CSV text. In the spreadsheet, save it as CSV UTF-8, or as .xlsx.")
     encoding = decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or not encoding.startswith("utf"):

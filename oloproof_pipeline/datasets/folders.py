@@ -13,22 +13,31 @@ from oloproof_pipeline.datasets.extracted import INPUT_FOLDER
 from oloproof_pipeline.datasets.formats import TABLE_EXTENSIONS, open_table
 from oloproof_pipeline.datasets.table import Row, Table, Warn, loose_name
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.media import formats
+from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.values import shortened
 
 FILE, FILE_NAME, LABEL = "file", "file_name", "label"
 SPLITS = frozenset({"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"})
-_NOT_DATA = frozenset({INPUT_FOLDER, "oloproof-outputs", "__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"})
+_NOT_DATA = frozenset(
+    {INPUT_FOLDER, "oloproof-outputs", "__MACOSX", "__pycache__", "node_modules", "Thumbs.db", "desktop.ini"}
+)
 
 
 def entries(folder: Path | str) -> list[os.DirEntry[str]]:
     """A folder's contents in the same order on every machine, without hidden files and our own."""
     try:
         with os.scandir(folder) as found:
-            kept = [entry for entry in found if not entry.name.startswith((".", "~$")) and entry.name not in _NOT_DATA]
+            kept = list(filter(_may_be_data, found))
     except OSError as error:
         raise ConfigError(f"{folder} cannot be read: {error.strerror}.") from error
     return sorted(kept, key=lambda entry: _composed(entry.name))
+
+
+def _may_be_data(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith((".", "~$")) or entry.name in _NOT_DATA:
+        return False
+    # A project's own folder may be its dataset, and hold a virtual environment.
+    return not (entry.is_dir() and os.path.exists(os.path.join(entry.path, "pyvenv.cfg")))
 
 
 def walk(folder: Path | str, parents: tuple[str, ...] = ()) -> Iterator[str]:
@@ -64,7 +73,7 @@ def open_folder(folder: Path, typed: str, root: Path, warn: Warn, worksheet: str
         if table.columns is not None and not _has_file_name(table.columns):
             raise _no_file_name(table.name, table.columns, posixpath.join(typed, table.name))
         columns = None if table.columns is None else list(dict.fromkeys([FILE, *table.columns]))
-        yield replace(table, columns=columns, rows=lambda needed: _with_paths(table, typed), file_columns=[FILE])
+        yield replace(table, columns=columns, rows=lambda needed: _with_paths(table, typed, root), file_columns=[FILE])
 
 
 def is_file_name(column: str) -> bool:
@@ -82,7 +91,7 @@ def _no_file_name(place: str, columns: Sequence[str], path: str) -> ConfigError:
     )
 
 
-def _with_paths(table: Table, typed: str) -> Iterator[Row]:
+def _with_paths(table: Table, typed: str, root: Path) -> Iterator[Row]:
     for row in table.rows(None):
         cells = dict(row.cells)
         column = next(filter(is_file_name, cells), FILE_NAME)
@@ -93,7 +102,7 @@ def _with_paths(table: Table, typed: str) -> Iterator[Row]:
         # Hugging Face names a row's further files in columns such as mask_file_name.
         for key, value in row.cells.items():
             if (key == column or key.endswith(f"_{FILE_NAME}")) and isinstance(value, str) and value:
-                cells[key] = _joined(typed, value.replace("\\", "/"))
+                cells[key] = _as_stored(root, _joined(typed, value.replace("\\", "/")))
         cells[FILE] = cells[column]
         yield Row(row.place, cells, _composed(_joined("", name.replace("\\", "/"))))
 
@@ -122,7 +131,7 @@ def _files(folder: Path, typed: str, labelled: bool, warn: Warn) -> Iterator[Row
             path = _joined(typed, name)
             label = {LABEL: _composed(name.partition("/")[0])} if labelled else {}
             yield Row(path, {FILE: path, **label}, _composed(name))
-        else:
+        elif typed != "." or "/" in name or is_media(name):
             left_out += 1
             examples += [name] if len(examples) < 3 or files.extension(Path(name)) in TABLE_EXTENSIONS else []
             del examples[:-3]
@@ -139,6 +148,14 @@ def _files(folder: Path, typed: str, labelled: bool, warn: Warn) -> Iterator[Row
 
 def _joined(folder: str, name: str) -> str:
     return name if "://" in name else posixpath.normpath(posixpath.join(folder, name))
+
+
+def _as_stored(root: Path, path: str) -> str:
+    """The system opens this path itself, so its accents must be composed as they are on the disk."""
+    if path.isascii() or "://" in path:
+        return path
+    stored = uris.local_path(root, path)
+    return stored if os.path.isabs(path) else Path(os.path.relpath(stored, root)).as_posix()
 
 
 def _composed(name: str) -> str:

@@ -46,7 +46,7 @@ class Dataset:
     def check(self) -> None:
         if uris.is_remote(self.uri):
             raise ConfigError("a dataset is a file or folder on this machine; download it first.")
-        if not (self._path.is_dir() or self._files()):
+        if not (self._path.is_dir() or self.files()):
             raise ConfigError(f"there is no file {self._entry.path} in {self._root}, and no such folder.")
 
     def digest(self, digest_of_file: Callable[[str], str | None]) -> str | None:
@@ -84,7 +84,7 @@ class Dataset:
     def _tables(self, warn: Warn) -> Iterator[AbstractContextManager[Table]]:
         if self._path.is_dir():
             yield folders.open_folder(self._path, self._folder_from_root(), self._root, warn, self._entry.sheet)
-        for path in self._files():
+        for path in self.files():
             yield open_table(path, self._root, partial(is_header, self._entry), warn, self._entry.sheet)
 
     def _folder_from_root(self) -> str:
@@ -95,7 +95,8 @@ class Dataset:
             return self._path.as_posix()
         return Path(os.path.relpath(self._path, self._root)).as_posix()
 
-    def _files(self) -> list[Path]:
+    def files(self) -> list[Path]:
+        """The tables that the path names. A folder has none."""
         if self._path.is_file():
             return [self._path]
         if "*" not in self._entry.path:
@@ -109,8 +110,8 @@ class Dataset:
             folder = self._folder_from_root()
             names = (name for name in folders.walk(self._path) if self._is_data(name))
             listed: Iterable[tuple[str, str]] = ((name, posixpath.join(folder, name)) for name in names)
-        elif self._files():
-            listed = [(path.name, str(path)) for path in self._files()]
+        elif self.files():
+            listed = [(path.name, str(path)) for path in self.files()]
         else:
             return None
         listing = hashlib.sha256()

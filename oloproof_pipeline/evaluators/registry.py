@@ -32,6 +32,7 @@ def read_evaluator(document: Document, place: Place, root: Path) -> Evaluator:
     entry = document.value(place)
     kind = entry.get("type") if isinstance(entry, dict) else None
     if not isinstance(kind, str) or kind not in TYPES:
+        document.refuse_out_of_scope()
         problem = "type is required." if kind is None else f"there is no evaluator type {kind!r}."
         raise document.error((*place, "type"), f"{problem} {nearest(str(kind or ''), TYPES)}")
     model: type[Evaluator] = getattr(import_module(f"{__package__}.{kind}"), TYPES[kind])

@@ -1,0 +1,140 @@
+"""The files of a new project that `oloproof init` writes around a dataset."""
+
+import json
+import posixpath
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oloproof_pipeline.config.dataset import DatasetEntry
+from oloproof_pipeline.datasets import discovery
+from oloproof_pipeline.datasets.mapping import yaml_name
+from oloproof_pipeline.datasets.source import Dataset
+from oloproof_pipeline.datasets.table import Warn, loose_name
+from oloproof_pipeline.media import uris
+from oloproof_pipeline.records import Case
+
+_APP = '''\
+"""The system under test. Replace the placeholder with a call of your own model."""
+
+{imports}from oloproof import current_case, media_file, system
+
+
+@system
+def run(case):
+{body}
+    return {output}
+'''
+_READS_A_FILE = """\
+    path = {path}
+    current_case().media(media_file(path, role="input"))"""
+_DRAWS_A_PICTURE = """\
+    picture = current_case().output_dir / "placeholder.png"
+    Image.new("RGB", (256, 256), "grey").save(picture)
+    current_case().media(media_file(picture))"""
+_SUITE = """\
+version: 1
+project: {project}
+dataset:{dataset}
+
+system:
+  name: {project}
+  version: v1
+  callable: {callable}
+
+evaluators:
+{evaluators}"""
+
+
+@dataclass(frozen=True)
+class Starter:
+    """`files` has each new file's text. `module` is the placeholder's file, if one is among them."""
+
+    files: dict[str, str]
+    mapping: str
+    module: str | None
+
+
+@dataclass(frozen=True)
+class _TextCheck:
+    """An evaluator of the output's `field`, and the limit that its rule begins with."""
+
+    kind: str
+    criterion: str
+    field: str
+    limit: str
+
+
+def starter_for(root: Path, path: str, system: str | None, warn: Warn) -> Starter:
+    """Raises ConfigError if the dataset cannot be read, before any of the project is written."""
+    tables = Dataset(root, path).files()
+    mapping = discovery.guess_mapping(root, tables[0]) if tables else {}
+    dataset = Dataset(root, DatasetEntry.model_validate({"path": path, **mapping}))
+    case = next(dataset.cases(warn))
+    lines = [f"{field}: [{', '.join(map(yaml_name, columns))}]" for field, columns in mapping.items()]
+    source, check = _file_expression(root, dataset, case), _text_check(case)
+    evaluators, rules = [], []
+    # Your own function need not record its input, but one that is expected to give no text makes media.
+    if not (system and check):
+        role = "input" if source and not system else "output"
+        evaluators.append(f"{{type: media_check, criterion: files_whole, role: {role}, min_bytes: 1}}")
+        rules.append("- {id: files-whole, metric: files_whole, max_failures: 0}")
+    if check:
+        evaluators.append(f"{{type: {check.kind}, criterion: {check.criterion}, field: {yaml_name(check.field)}}}")
+        rule = f"- {{id: good-enough, metric: {check.criterion}, {check.limit}}}"
+        rules += [rule] if system else ["# Once your model is in place, set this limit and remove the #.", f"# {rule}"]
+    module = None if system else "oloproof_app" if _has_module(root, "app") else "app"
+    files = {
+        "oloproof.yaml": _SUITE.format(
+            project=json.dumps(root.name or "project", ensure_ascii=False),
+            dataset=_indented([f"path: {yaml_name(path)}", *lines]) if lines else f" {yaml_name(path)}",
+            callable=system or f"{module}:run",
+            evaluators="".join(f"  - {evaluator}\n" for evaluator in evaluators),
+        ),
+        "release.yaml": f"version: 1\nrules:{_indented(rules)}\n",
+    }
+    if module:
+        files[f"{module}.py"] = _APP.format(
+            imports="" if source else "from PIL import Image\n\n",
+            body=_READS_A_FILE.format(path=source) if source else _DRAWS_A_PICTURE,
+            output=json.dumps({check.field: ""} if check else {}, ensure_ascii=False),
+        )
+    return Starter(files, "; ".join(lines), module and f"{module}.py")
+
+
+def _indented(lines: list[str]) -> str:
+    return "".join(f"\n  {line}" for line in lines)
+
+
+def _has_module(root: Path, name: str) -> bool:
+    return (root / name).exists() or (root / f"{name}.py").exists()
+
+
+def _file_expression(root: Path, dataset: Dataset, case: Case) -> str | None:
+    """Python for the path of the file that a case's input names, if it names one."""
+    values: dict[str, Any] = {"case": case.input}
+    if isinstance(case.input, dict):
+        values = {f"case[{json.dumps(key, ensure_ascii=False)}]": value for key, value in case.input.items()}
+    for expression, value in values.items():
+        if not discovery.names_media(value):
+            continue
+        if uris.is_remote(value):
+            return expression
+        # A table often names its files from its own folder, or from a folder beside it.
+        beside = sorted(path.name for path in (root / dataset.folder).glob("[!.]*") if path.is_dir())
+        for folder in ("", dataset.folder, *(posixpath.join(dataset.folder, name) for name in beside)):
+            if Path(uris.local_path(root, uris.portable(root, posixpath.join(folder, value)))).is_file():
+                return f"{json.dumps(folder + '/', ensure_ascii=False)} + {expression}" if folder else expression
+    return None
+
+
+def _text_check(case: Case) -> _TextCheck | None:
+    expected = case.expected if isinstance(case.expected, dict) else {"answer": case.expected}
+    for field, value in expected.items():
+        if not isinstance(value, str | int) or discovery.names_media(value):
+            continue
+        if loose_name(field) in discovery.TRANSCRIPT_COLUMNS:
+            return _TextCheck("error_rate", "word_error_rate", field, "max: 0.2")
+        if loose_name(field) in (*discovery.CLASS_COLUMNS, "expected", "target"):
+            return _TextCheck("exact_match", "correct", field, "min: 0.8")
+    return None
