@@ -39,7 +39,7 @@ def parse_json(text: str, place: str, advice: str) -> Any:
         return _decode(text)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text.strip() else ""
-        near = shortened(text[max(0, error.pos - 15) : error.pos + 25].strip(), 40)
+        near = " ".join(filter(str.isprintable, text[max(0, error.pos - 15) : error.pos + 25].split()))
         raise ConfigError(f"{place}: not valid JSON at {line}column {error.colno}, near `{near}`. {advice}.") from error
     except RecursionError as error:
         raise ConfigError(f"{place}: nested past the limit of {MAX_DEPTH} levels.") from error

@@ -72,7 +72,7 @@ def test_unicode_is_never_guessed_at(tmp_path, word, encoding):
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"), [("猫", "gbk"), ("ねこ", "shift_jis"), ("кот", "cp1251"), ("thé", "cp1252")]
+    ("word", "encoding"), [("今天天气", "gbk"), ("ねこ", "shift_jis"), ("кот", "cp1251"), ("thé", "cp1252")]
 )
 def test_an_assumed_encoding_is_said_with_a_cell(tmp_path, word, encoding):
     [case], [warning] = read(tmp_path, "d.csv", f"input,expected\na.png,{word}\n".encode(encoding))
