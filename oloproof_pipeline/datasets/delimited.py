@@ -14,7 +14,7 @@ from oloproof_pipeline.errors import ConfigError
 
 MAX_CELL_CHARACTERS = 16 * 2**20
 _HEAD_BYTES = 2**20
-_BINARY_START = re.compile(r"[^\r\n]{0,1000}[\r\n]{0,2}[\x01-\x08\x0e-\x1f]")
+_BINARY_START = re.compile(r"[^\r\n]{0,1000}[\r\n]{0,2}[\x00-\x08\x0e-\x1f]")
 _NON_ASCII_CELL = re.compile(r"[^,;\t\r\n]{0,20}[^\x00-\x7f][^,;\t\r\n]{0,20}")
 
 
@@ -40,7 +40,7 @@ def _as_utf8(path: Path, warn: Warn) -> bytes:
     data = files.read_whole(path, "a sheet")
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
-    if "\x00" in text or _BINARY_START.match(text):
+    if _BINARY_START.match(text):
         raise ConfigError(f"{path.name} is not CSV text. In the spreadsheet, save it as CSV UTF-8, or as .xlsx.")
     encoding = decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or not encoding.startswith("utf"):
@@ -72,7 +72,8 @@ def _rows(name: str, content: bytes, delimiter: str, header: Header, warn: Warn)
                     f"{name}, row {number}: a quoted cell runs over several lines, and was read as one cell. "
                     'If those lines are rows, put each cell that begins with " in quotes, and double its own quotes.'
                 )
-            yield cells
+            # A table that was copied from a chat or a README ends with its code fence.
+            yield [] if cells == ["```"] else cells
     except csv.Error as error:
         raise ConfigError(
             f"{name}, row {number + 1}: a quote is unclosed, or text follows a closing quote, or a cell is above "

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,7 +92,8 @@ def _is_header(columns: Sequence[str]) -> bool:
 
 def _verdict(word: str, place: str) -> bool:
     # A data frame writes a column of 1, 0 and blanks as 1.0 and 0.0.
-    passed = VERDICTS.get(re.sub(r"(?<=^[01])[.,]0+$", "", word.lower()))
+    typed = unicodedata.normalize("NFKC", word).lower().rstrip(".!。")
+    passed = VERDICTS.get(re.sub(r"(?<=^[01])[.,]0+$", "", typed))
     if passed is None:
         raise ConfigError(f"{place}: {shortened(word, 40)!r} is no verdict. Write pass or fail, or leave it blank.")
     return passed

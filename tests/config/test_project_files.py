@@ -1,6 +1,5 @@
 """YAML as people save it: the clean result, or a message with its place."""
 
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -43,11 +43,13 @@ def read(tmp_path, name, content):
         ("d.jsonl", "\ufeff" + LINES.replace("\n", "\r\n \r\n").rstrip()),
         ("d.json", json.dumps(ROWS, indent=2).encode("utf-16")),
         ("d.csv", SHEET),
+        ("d.csv", f"```csv\n{SHEET}```\n"),
+        ("d.jsonl", LINES.encode("utf-16")),
         ("d.CSV", SHEET.replace("\n", "\r\n").encode("utf-8-sig")),
         ("d.csv", SEMICOLONS.encode("cp1252")),
         ("d.tsv", SEMICOLONS.replace(";", "\t").encode("utf-16")),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_every_form_gives_the_same_cases(tmp_path, name, content):
     assert read(tmp_path, name, content) == CASES

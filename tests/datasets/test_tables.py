@@ -237,6 +237,6 @@ def test_a_label_sheet_keeps_its_text_as_text(tmp_path, name):
 
 
 def test_a_workbook_of_labels_may_hold_truth_values_and_numbers(tmp_path):
-    write_sheets(tmp_path / "l.xlsx", {"S": [["Scenario ID", "Passed"], [1, True], [2, False], [3, 0], [4, 1.0]]})
+    write_sheets(tmp_path / "l.xlsx", {"S": [["Scenario ID", "Passed"], [1, True], [2, False], [3, 0], [4, "Ｐass."]]})
     found = {row["scenario_id"]: row.passed for row in read_label_sheet(tmp_path / "l.xlsx")}
     assert found == {"1": True, "2": False, "3": False, "4": True}
