@@ -77,7 +77,7 @@ def write_run(store, root, size, items):
         )
     run = Runs(store).complete(run, digest_of(size))
     policy = PolicyFile.read(root, root / "release.yaml")
-    gating.record_gate(store, gating.decide(store, run, policy, None), policy)
+    gating.record_gate(gating.measure(store, run, policy, None), policy)
     return run.run_id
 
 

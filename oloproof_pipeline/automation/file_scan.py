@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.release.staleness import Recorded, digests_now, drift, recorded_files
+from oloproof_pipeline.release.drift import drift
+from oloproof_pipeline.release.staleness import Recorded, digests_now, recorded_files
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.values import digest_of, shortened
 

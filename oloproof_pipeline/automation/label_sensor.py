@@ -11,8 +11,7 @@ from oloproof_pipeline.errors import OloproofError
 from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.release.evidence import RunVerdicts
-from oloproof_pipeline.release.gating import labels_digest
+from oloproof_pipeline.release.gating import current_labels_digest
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import DECISIONS, LABELS, SAMPLES, VALIDATIONS
 from oloproof_pipeline.values import digest_of
@@ -81,8 +80,7 @@ def is_affected(project: Project, run: Run, ledger: LabelIndex) -> bool:
     if run.status == "completed" and decided:
         # One run that cannot be read must not keep the others from their decisions.
         with suppress(OloproofError):
-            verdicts = RunVerdicts(project.store, run, ledger=ledger)
-            return bool(labels_digest(verdicts.evidence()) != decided[0])
+            return bool(current_labels_digest(project.store, run, ledger) != decided[0])
     return False
 
 

@@ -15,6 +15,7 @@ from oloproof_pipeline.engine.dry_run import estimate_run
 from oloproof_pipeline.engine.questions import is_judge
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.policy_check import check_policy
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import VERDICTS
 from oloproof_pipeline.values import digest_of
@@ -70,7 +71,7 @@ def watch(project: Project, cursor: str | None, scan_s: float = SCAN_S) -> Media
     name = project.config_path.name
     if not project.config.suite.watch.enabled:
         return MediaTick(MediaCursor().cursor, f"`watch` is off in {name}.")
-    project.policy.check(project.config.evaluators, comparing=False)
+    check_policy(project.config, project.policy)
     restart = replace(memory, scan=Scan(), seen="").cursor
     if project.store.exists and is_busy(project):
         return MediaTick(restart, AT_WORK)

@@ -14,6 +14,7 @@ from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.policy_check import check_policy
 from oloproof_pipeline.store.runs import Run
 
 RUNS_HELP = "These runs, with spaces or commas between. By default, all that lack today's version."
@@ -38,7 +39,7 @@ def backfill(
         chosen = runs_to_backfill(project, criteria, names)
         project.config.preflight(criteria)
         if policy:
-            project.policy.check(project.config.evaluators, comparing=False)
+            check_policy(project.config, project.policy)
         if dry_run:
             _say_estimate(estimate_backfill(project, criteria, chosen), as_json=as_json)
             return

@@ -1,12 +1,12 @@
 """oloproof compare"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from oloproof_pipeline.cli import results
-from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
+from oloproof_pipeline.cli.console import say_json
 from oloproof_pipeline.cli.options import (
     DEFAULT_CONFIG,
     AllowStale,
@@ -18,7 +18,6 @@ from oloproof_pipeline.cli.options import (
     opened,
     reporting,
 )
-from oloproof_pipeline.gate import wording
 from oloproof_pipeline.release import comparing
 
 
@@ -40,42 +39,8 @@ def compare(
         _, comparison = comparing.compare(project, *runs, rules, common=common, allow_stale=allow_stale)
         confirm_kept(project, *runs)
         if as_json:
-            say_json(_comparison_json(comparison))
+            say_json(results.comparison_json(comparison))
         else:
-            _say_comparison(comparison)
+            results.say_comparison(comparison)
         write(project, comparison)
     raise typer.Exit(comparison.outcome.exit_code)
-
-
-def _comparison_json(comparison: comparing.Comparison) -> dict[str, Any]:
-    metrics = [
-        results.metric_json(metric) | {"better": entry.pairs.better, "worse": entry.pairs.worse}
-        for metric, entry in zip(comparison.metrics, comparison.inputs, strict=True)
-    ]
-    return {
-        "run_id": comparison.candidate.run_id,
-        "baseline_run_id": comparison.baseline.run_id,
-        **results.outcome_json(comparison.outcome, comparison.policy, comparison.evidence),
-        "metrics": metrics,
-        "unpaired": {pair.case_id: pair.unlike for pair in comparison.pairs if pair.unlike},
-        "notes": results.notes(comparison.notes),
-    }
-
-
-def _say_comparison(comparison: comparing.Comparison) -> None:
-    say(f"Candidate {comparison.candidate.run_id}\nBaseline  {comparison.baseline.run_id}\n")
-    for metric in sorted(comparison.metrics, key=lambda metric: metric.scope is not None):
-        name = results.metric_name(metric)
-        say(f"{one_line(name)}: {wording.difference_text(metric.interval)} · {wording.pairs_text(metric)}")
-    results.say_bases(comparison.metrics)
-    for note in results.notes(comparison.notes):
-        say(one_line(note))
-    say()
-    if decisions := comparison.outcome.decisions:
-        rows = [(d.rule_id, results.metric_name(d.metric), d.kind, d.state, ", ".join(d.reasons)) for d in decisions]
-        say_table(("Rule", "Metric", "Kind", "State", "Reasons"), rows)
-    if comparison.policy or comparison.outcome.exit_code:
-        results.say_gate(comparison.outcome)
-    else:
-        say("Nothing was gated: no --policy was given.")
-    results.say_next_steps(decisions)

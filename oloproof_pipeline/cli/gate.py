@@ -54,8 +54,5 @@ def _say_report(report: gating.GateReport) -> None:
     say(f"Evidence: {report.evidence}")
     for note in results.notes(report.notes):
         say(f"  {one_line(note)}")
-    results.say_gate(report.outcome)
-    if report.metrics:
-        say()
-        results.say_metrics(report.metrics)
-    results.say_next_steps(report.outcome.decisions)
+    results.say_gate(report.outcome, report.warnings)
+    results.say_report_body(report)

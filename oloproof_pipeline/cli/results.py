@@ -1,14 +1,19 @@
 """Gates, metrics and decisions, as text and as JSON."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from oloproof_pipeline.cli.console import one_line, say, say_table
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Estimate, Metric, Outcome
+from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.release.class_matrix import ClassMatrix
+from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.release.gating import GateReport
-from oloproof_pipeline.values import without_secrets
+from oloproof_pipeline.release.rows import finite, release_action, spec_row
 
+MAX_PRINTED_CLASSES = 20
 NOTHING_GATED = "Nothing was gated: there is no release.yaml, and no --policy was given."
 
 
@@ -21,23 +26,76 @@ def metric_name(metric: Metric) -> str:
     return f"{metric.metric} [{metric.scope}]" if metric.scope else metric.metric
 
 
-def say_gate(outcome: Outcome) -> None:
+def say_gate(outcome: Outcome, warnings: Sequence[str] = ()) -> None:
     say(f"Gate: {outcome.action} (exit {outcome.exit_code})", states=True)
+    say_warnings(warnings)
+
+
+def say_warnings(warnings: Sequence[str]) -> None:
+    for warning in notes(warnings):
+        say(f"Warning: {one_line(warning)}")
+
+
+def say_report_body(report: GateReport) -> None:
+    """What follows the gate's line: the metrics, any confusion matrix, and the next steps."""
+    if report.metrics:
+        say()
+        say_metrics(report.metrics)
+    for matrix in report.matrices:
+        say_matrix(matrix)
+    say_next_steps(report.outcome.decisions)
 
 
 def say_metrics(metrics: Sequence[Metric]) -> None:
-    """Each criterion, and then its slices."""
+    """Each metric, and then its slices."""
     rows = [
         (
             metric_name(metric),
-            wording.estimate_text(metric.interval),
-            wording.interval_text(metric.interval),
+            wording.estimate_text(metric.interval, metric.spec),
+            wording.interval_text(metric.interval, metric.spec),
             wording.counts_text(metric),
+            wording.kind_text(metric),
         )
         for metric in sorted(metrics, key=lambda metric: metric.scope is not None)
     ]
-    say_table(("Metric", "Estimate", "Interval", "Cases"), rows)
+    say_table(("Metric", "Estimate", "Interval", "Cases", "Kind"), rows)
     say_bases(metrics)
+
+
+def say_matrix(matrix: ClassMatrix) -> None:
+    if len(matrix.classes) > MAX_PRINTED_CLASSES:
+        say(f"\nThe confusion matrix has {len(matrix.classes)} classes: --json gives it.")
+        return
+    say()
+    say(one_line(f"Confusion matrix: {matrix.expected_key} down, {matrix.output_key} across"))
+    rows = [
+        (name, *map(str, counts.values()), wording.percent(matrix.recall(name)))
+        for name, counts in matrix.counts.items()
+        if any(counts.values())
+    ]
+    precision = ("Precision", *(wording.percent(matrix.precision(name)) for name in matrix.classes), "")
+    say_table(("Expected", *matrix.classes, "Recall"), [*rows, precision])
+
+
+def say_comparison(comparison: Comparison) -> None:
+    say(f"Candidate {comparison.candidate.run_id}\nBaseline  {comparison.baseline.run_id}\n")
+    for metric in sorted(comparison.metrics, key=lambda metric: metric.scope is not None):
+        parts = (wording.change_text(metric), wording.pairs_text(metric), wording.kind_text(metric))
+        say(f"{one_line(metric_name(metric))}: {' · '.join(parts)}")
+    say_bases(comparison.metrics)
+    for note in notes(comparison.notes):
+        say(one_line(note))
+    say()
+    decisions = comparison.outcome.decisions
+    if decisions:
+        rows = [(d.rule_id, metric_name(d.metric), d.kind, d.state, ", ".join(d.reasons)) for d in decisions]
+        say_table(("Rule", "Metric", "Kind", "State", "Reasons"), rows)
+    if release_action(comparison.policy, comparison.outcome):
+        say_gate(comparison.outcome)
+    else:
+        say("Nothing was gated: no --policy was given.")
+    say_warnings(comparison.warnings)
+    say_next_steps(decisions)
 
 
 def say_bases(metrics: Sequence[Metric]) -> None:
@@ -53,8 +111,8 @@ def say_next_steps(decisions: Sequence[Decision]) -> None:
             say(f"  {one_line(decision.rule_id)} - {one_line(decision.next_step)}")
 
 
-def figure_json(figure: Estimate) -> dict[str, Any]:
-    return {"estimate": figure.estimate, "interval": {"lower": figure.lower, "upper": figure.upper}}
+def estimate_json(found: Estimate) -> dict[str, Any]:
+    return {"estimate": found.estimate, "interval": {"lower": finite(found.lower), "upper": finite(found.upper)}}
 
 
 def metric_json(metric: Metric) -> dict[str, Any]:
@@ -62,12 +120,17 @@ def metric_json(metric: Metric) -> dict[str, Any]:
     return {
         "metric": metric.metric,
         "scope": metric.scope,
-        **figure_json(metric.interval),
+        **estimate_json(metric.interval),
         "method": metric.interval.method,
         "basis": metric.basis,
-        "judge": metric.judge_interval and figure_json(metric.judge_interval),
+        "judge": metric.judge_interval and estimate_json(metric.judge_interval),
         "observed_failures": metric.failures,
         "cases": cases | {"missing": metric.missing, "excluded": metric.excluded},
+        **spec_row(metric.spec),
+        "approximate": metric.approximate,
+        "duplicates": metric.duplicates,
+        "flaky": metric.flaky,
+        "too_small": metric.too_small,
     }
 
 
@@ -79,7 +142,7 @@ def outcome_json(outcome: Outcome, policy: str | None, evidence: str) -> dict[st
         | {"release_action": decision.action, "next_step": decision.next_step}
         for decision in outcome.decisions
     ]
-    action = outcome.action if policy or outcome.exit_code else None
+    action = release_action(policy, outcome)
     whole = {"release_action": action, "exit_code": outcome.exit_code, "evidence": evidence, "policy": policy}
     return whole | {"decisions": decisions}
 
@@ -89,5 +152,23 @@ def report_json(report: GateReport) -> dict[str, Any]:
         "run_id": report.run.run_id,
         **outcome_json(report.outcome, report.policy, report.evidence),
         "metrics": [metric_json(metric) for metric in report.metrics],
+        "confusion_matrices": [asdict(matrix) for matrix in report.matrices],
         "notes": notes(report.notes),
+        "warnings": notes(report.warnings),
+    }
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    metrics = [
+        metric_json(metric) | {"better": entry.pairs.better, "worse": entry.pairs.worse}
+        for metric, entry in zip(comparison.metrics, comparison.inputs, strict=True)
+    ]
+    return {
+        "run_id": comparison.candidate.run_id,
+        "baseline_run_id": comparison.baseline.run_id,
+        **outcome_json(comparison.outcome, comparison.policy, comparison.evidence),
+        "metrics": metrics,
+        "unpaired": {pair.case_id: pair.unlike for pair in comparison.pairs if pair.unlike},
+        "notes": notes(comparison.notes),
+        "warnings": notes(comparison.warnings),
     }

@@ -89,6 +89,7 @@ def _say_report(project: Project, result: RunResult) -> None:
         results.say_gate(report.outcome)
     else:
         say(results.NOTHING_GATED)
+    results.say_warnings(report.warnings)
     for note in results.notes(report.notes):
         say(one_line(note))
     if report.evidence == "incomplete":
@@ -99,6 +100,8 @@ def _say_report(project: Project, result: RunResult) -> None:
         say_table(("Rule", "Metric", "State", "Reasons"), rows)
     say()
     results.say_metrics(report.metrics)
+    for matrix in report.matrices:
+        results.say_matrix(matrix)
     say()
     for name, tally in result.work.items():
         say(one_line(_tally_text(name, tally)))

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from oloproof_pipeline.config.block import Block
+from oloproof_pipeline.config.metrics import SLICE_FIELDS
 
 State = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
 Kind = Literal["interval_threshold", "observed_count", "superiority", "non_inferiority", "equivalence"]
@@ -40,7 +41,11 @@ def _number(value: Any, info: ValidationInfo) -> Any:
 
 
 class Rule(Block):
-    """One condition on one metric, over all cases or over the slice that `scope` names."""
+    """One condition on one metric, over all cases or over the slice that `scope` names.
+
+    `min`, `max` and `margin` are in the metric's unit, so their range is checked once the metric is known.
+    With no `direction`, a comparison follows the metric's own.
+    """
 
     id: str = Field(min_length=1)
     metric: str = Field(min_length=1)
@@ -50,15 +55,23 @@ class Rule(Block):
     max: float | None = None
     max_failures: int | None = Field(default=None, ge=0)
     margin: float | None = None
-    direction: Literal["min", "max"] = "min"
+    direction: Literal["min", "max"] | None = None
     max_missing_fraction: float | None = None
+    max_excluded_fraction: float | None = None
     min_support: int | None = Field(default=None, ge=1)
     requires_manual_review: bool = False
 
     _numbers = field_validator(
-        "min", "max", "max_failures", "margin", "max_missing_fraction", "min_support", mode="before"
+        "min",
+        "max",
+        "max_failures",
+        "margin",
+        "max_missing_fraction",
+        "max_excluded_fraction",
+        "min_support",
+        mode="before",
     )(_number)
-    _shares = field_validator("min", "max", "margin", "max_missing_fraction")(_share)
+    _shares = field_validator("max_missing_fraction", "max_excluded_fraction")(_share)
 
     @property
     def compares(self) -> bool:
@@ -79,10 +92,12 @@ class Rule(Block):
         if scope is None or scope == "global":
             return None
         name, equals, value = scope.removeprefix("slice/").partition("=")
-        key = name.strip().removeprefix("metadata.")
+        field, dot, key = name.strip().partition(".")
+        if not dot or field not in SLICE_FIELDS:
+            field, key = "metadata", name.strip()
         if not key or not equals:
             raise ValueError(f"scope is global or a slice such as metadata.colour=red, not {scope!r}.")
-        return f"metadata.{key}={value.strip()}"
+        return f"{field}.{key}={value.strip()}"
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
@@ -96,7 +111,7 @@ class Rule(Block):
         if allowed and not given:
             wanted = "min, max or max_failures" if self.kind == "interval_threshold" else allowed[0]
             raise ValueError(f"Rule {self.id!r} needs {wanted}.")
-        if self.margin == 0:
+        if self.margin is not None and self.margin <= 0:
             raise ValueError(f"Rule {self.id!r} needs a margin above 0. To show an improvement, use kind: superiority.")
         if self.direction == "max" and self.kind != "non_inferiority":
             raise ValueError(f"Rule {self.id!r} cannot have direction: max, which is for kind non_inferiority only.")
@@ -125,6 +140,7 @@ class Policy(Block):
     judge_floor: Literal["judge_floor@1", "none"] = "judge_floor@1"
     judge_guard: bool = True
     difference_method: str = BOUNDED
+    mean_method: Literal["gaffke_mean@1", "student_t@1"] | None = None
     rules: tuple[Rule, ...] = ()
     families: tuple[Family, ...] = ()
 

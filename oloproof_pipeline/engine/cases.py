@@ -8,6 +8,7 @@ from oloproof_pipeline.engine.git import git_state
 from oloproof_pipeline.engine.trials import check_trial, chosen_cases, trial_text
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.project.project import Project, StepSummary
+from oloproof_pipeline.release.policy_check import check_policy
 from oloproof_pipeline.store.rows import case_row
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import CASES
@@ -18,7 +19,7 @@ from oloproof_pipeline.values import as_text, to_json
 def preflight(project: Project) -> None:
     """Refuse what is wrong in the files and options, and begin the system's import."""
     config, options = project.config, project.options
-    project.policy.check(config.evaluators, comparing=False)
+    check_policy(config, project.policy)
     check_trial(options)
     for tag in options.tags:
         check_tag(tag)
@@ -56,6 +57,7 @@ def new_run(project: Project, run_id: str) -> Run:
         replicates=config.suite.replicates,
         criteria=list(config.evaluators),
         slices=list(config.suite.slices),
+        metrics=config.suite.metrics_json(),
         started_at=datetime.now(UTC),
         partial=trial_text(options),
         overrides=list(options.overrides) or None,

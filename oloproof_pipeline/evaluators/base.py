@@ -36,7 +36,7 @@ class Verdict:
     served_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    dependencies: dict[str, str] = field(default_factory=dict)
+    dependencies: dict[str, str | None] = field(default_factory=dict)
     score: float | None = None
     weight: float | None = None
 

@@ -2,19 +2,30 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy, Rule
-from oloproof_pipeline.gate.agreement import assess, labels_to_clear
-from oloproof_pipeline.gate.evidence import Confusion, Counts, Evidence, LabelSample, PairedEvidence, RunEvidence
-from oloproof_pipeline.gate.guard import ENOUGH_LABELS, leak
+from oloproof_pipeline.gate.agreement import assess, clears_bars, labels_to_clear
+from oloproof_pipeline.gate.evidence import (
+    Confusion,
+    Counts,
+    Evidence,
+    JudgeStatus,
+    LabelSample,
+    PairedEvidence,
+    RunEvidence,
+)
+from oloproof_pipeline.gate.guard import ENOUGH_LABELS, FIRST_SAMPLE, leak, survives
 from oloproof_pipeline.gate.measure import is_clustered, own_sample
 from oloproof_pipeline.gate.projection import MOST_CASES, Forecast, more_cases, more_labels
 from oloproof_pipeline.gate.results import Advice, Decision
+from oloproof_pipeline.gate.rules import wants_better
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.metrics.intervals.gaffke import GAFFKE
+from oloproof_pipeline.metrics.intervals.student import MIN_CASES, STUDENT_T
 
 INSPECT = "`oloproof inspect {run} --failures`"
-FIRST_SAMPLE = 20
 
 
 def advise(rule: Rule, decision: Decision, evidence: Evidence, policy: Policy) -> Advice:
@@ -27,7 +38,9 @@ def advise(rule: Rule, decision: Decision, evidence: Evidence, policy: Policy) -
         "no_observations": adviser.unobserved,
         "missingness_exceeds_policy": adviser.missing,
         "missing_could_change_outcome": adviser.missing,
+        "exclusions_exceed_policy": adviser.excluded,
         "insufficient_support": adviser.unsupported,
+        "too_few_for_approximate_method": adviser.too_few_to_approximate,
         "family_correction_withholds_failure": adviser.withheld,
         "evaluator_not_validated": adviser.unvalidated,
         "evaluator_below_policy_bar": adviser.below_bar,
@@ -43,13 +56,34 @@ class _Adviser:
     evidence: Evidence
     policy: Policy
 
+    @cached_property
+    def doubted(self) -> tuple[str, JudgeStatus | None]:
+        """The criterion and the judge that the decision's first reason is about."""
+        names = self.evidence.criteria or (self.rule.metric,)
+        judges = list(zip(names, self.evidence.judges, strict=False))
+        doubted = [(name, judge) for name, judge in judges if self.is_doubted(judge)]
+        return next(iter(doubted or judges), (names[0], None))
+
+    def is_doubted(self, judge: JudgeStatus) -> bool:
+        match self.decision.reasons[0]:
+            case "evaluator_retired":
+                return judge.status == "RETIRED"
+            case "evaluator_not_validated":
+                return judge.status == "UNVALIDATED"
+            case "evaluator_below_policy_bar":
+                return not clears_bars(judge.confusion, self.policy)
+            case "judge_bias_could_change_outcome" if isinstance(self.evidence, RunEvidence):
+                return not survives(self.rule, self.decision.metric, self.evidence, judge, self.policy)
+        return judge.model_changed
+
     @property
     def criterion(self) -> str:
-        return shlex.quote(self.rule.metric)
+        return shlex.quote(self.doubted[0])
 
     @property
     def confusion(self) -> Confusion:
-        return self.evidence.judge.confusion if self.evidence.judge else Confusion()
+        judge = self.doubted[1]
+        return judge.confusion if judge else Confusion()
 
     @property
     def validate(self) -> str:
@@ -70,6 +104,16 @@ class _Adviser:
 
     def failed(self) -> Advice:
         metric = self.decision.metric
+        if not metric.spec.is_pass_rate:
+            return self.say(
+                f"See the cases that are beyond the limit with {INSPECT}, fix the system, then `oloproof run`."
+            )
+        if isinstance(self.evidence, RunEvidence) and self.evidence.has_inherited_sample:
+            size = max(2 * metric.labelled, FIRST_SAMPLE)
+            return self.say(
+                f"Labels given earlier contradict the judge on content that this run still has ({INSPECT}). "
+                f"Fix those cases, or label more of this run: {self.label(size)}."
+            )
         if self.rule.max is not None or (self.rule.compares and (metric.interval.estimate or 0) > 0):
             return self.say("More cases pass than this rule allows. See them with `oloproof inspect {run}`.")
         if metric.basis == "labels":
@@ -82,7 +126,7 @@ class _Adviser:
         return self.say("The policy asks a person to decide this rule. Read the cases with `oloproof inspect {run}`.")
 
     def retired(self) -> Advice:
-        return self.say(f"This version of {self.rule.metric} is retired. Change the evaluator, then `oloproof run`.")
+        return self.say(f"This version of {self.doubted[0]} is retired. Change the evaluator, then `oloproof run`.")
 
     def unobserved(self) -> Advice:
         metric = self.decision.metric
@@ -94,6 +138,23 @@ class _Adviser:
             return self.say(f"No case is in {self.rule.scope}. Correct the scope or add cases, then `oloproof run`.")
         return self.say("There is no case to decide on. Add cases, then `oloproof run`.")
 
+    def excluded(self) -> Advice:
+        count = quantity(self.decision.metric.excluded, "case")
+        return self.say(
+            f"The evaluator does not apply to {count}, more than max_excluded_fraction allows. "
+            "See why with `oloproof inspect {run}`."
+        )
+
+    def too_few_to_approximate(self) -> Advice:
+        metric, scores = self.decision.metric, self.evidence.scores
+        units = scores.sample.observed_units if scores else metric.observed
+        short = MIN_CASES - units
+        return self.say(
+            f"{STUDENT_T} is approximate, and decides only on {MIN_CASES} independent cases: this takes {short} more. "
+            f"{self.add_cases} A metric with a range (`score_range`, or `range` under `metrics`) needs no minimum.",
+            short,
+        )
+
     def missing(self, hope: str = "") -> Advice:
         sample = own_sample(self.evidence) if isinstance(self.evidence, RunEvidence) else None
         if sample and self.rule.max_failures is not None and (blank := sample.judged_pass.missing):
@@ -103,6 +164,8 @@ class _Adviser:
                 labels=blank,
             )
         count = self.decision.metric.missing
+        if self.decision.metric.approximate and self.rule.max_missing_fraction is None:
+            hope = f", and {STUDENT_T} allows none unless the rule sets max_missing_fraction"
         if self.rule.compares:
             return self.say(
                 f"{quantity(count, 'pair')} went missing{hope}. Give both runs a verdict on the same cases "
@@ -114,7 +177,8 @@ class _Adviser:
         )
 
     def unsupported(self) -> Advice:
-        short = (self.rule.min_support or 0) - self.decision.metric.observed
+        metric = self.decision.metric
+        short = (self.rule.min_support or 0) - (metric.observed - metric.duplicates)
         where = f" in {self.rule.scope}" if self.rule.scope else ""
         return self.say(f"min_support asks for {quantity(short, 'more observed case')}{where}. {self.add_cases}", short)
 
@@ -139,6 +203,9 @@ class _Adviser:
         agreement = assess(self.confusion, self.policy)
         if agreement.clears:
             return self.say(f"The labels are enough to validate the judge: {self.validate}.", labels=0)
+        if self.confusion.skipped:
+            step = f"Complete the sheet, then `oloproof labels import labels.csv` and {self.validate}."
+            return self.say(f"{agreement.shortfall} {step}", labels=self.confusion.skipped)
         more = labels_to_clear(self.confusion, self.policy)
         if more is None:
             return self.say(f"{agreement.shortfall} Test a new one with `oloproof evaluators try FILE`.")
@@ -153,8 +220,15 @@ class _Adviser:
 
     def guarded(self) -> Advice:
         assert isinstance(self.evidence, RunEvidence)
-        errors = leak(self.rule, self.confusion)
-        kind, kinds = ("failure", "failures") if self.rule.max is None else ("pass", "passes")
+        spec = self.evidence.spec
+        errors = leak(self.rule, spec, self.confusion)
+        kind, kinds = ("failure", "failures") if wants_better(self.rule, spec) else ("pass", "passes")
+        if not spec.is_pass_rate and errors.share:
+            return self.say(
+                f"The judge has missed {errors.missed + errors.disputed} of {errors.labelled + errors.disputed} "
+                f"labelled {kinds}, so its scores could flatter this result. Improve it (`oloproof evaluators try "
+                f"FILE`), or gate on {self.doubted[0]}.pass_rate, which labels can decide."
+            )
         if errors.labelled < ENOUGH_LABELS:
             doubt = (
                 f"The judge has been checked on {quantity(errors.labelled, 'labelled ' + kind)}, "
@@ -175,6 +249,8 @@ class _Adviser:
     def labels_for_guard(self, evidence: RunEvidence) -> int:
         if self.rule.max_failures is not None:
             return evidence.counts.observed
+        if not evidence.spec.is_pass_rate:
+            return min(FIRST_SAMPLE, evidence.counts.observed)
         # With no labels yet, foresee the case in which they bear the judge out.
         forecast = more_labels(self.rule, evidence, LabelSample(Counts(), Counts(), Counts()), self.policy)
         return forecast.more if forecast else evidence.counts.observed
@@ -184,6 +260,9 @@ class _Adviser:
         return ceil(count * (evidence.run_cases or evidence.counts.observed) / evidence.counts.observed)
 
     def overlapping(self) -> Advice:
+        spec = self.evidence.spec
+        if not spec.is_pass_rate:
+            return self.overlapping_score()
         if self.rule.min == 1 or self.rule.max == 0:
             return self.say(
                 "No number of cases can prove an exact 0% or 100%. To allow no failure, use max_failures: 0."
@@ -200,9 +279,28 @@ class _Adviser:
             )
         return advice
 
+    def overlapping_score(self) -> Advice:
+        metric = self.decision.metric
+        if self.rule.compares and metric.spec.quantile is not None:
+            return self.say(
+                f"The two runs' quantiles are too uncertain to tell apart: that takes more cases. {self.add_cases}"
+            )
+        forecast = more_cases(self.rule, self.evidence, self.policy)
+        if forecast and forecast.more == 0 and metric.missing:
+            return self.missing(f", and at this rate they would settle it as {forecast.state}")
+        advice = self.wants_cases(forecast)
+        if metric.interval.method != GAFFKE or metric.spec.aggregation == "ratio":
+            return advice
+        narrower = (
+            "The interval allows for a rare score at either end of the range. If scores use little of it, "
+            f"narrow it (`score_range`, or `range` under `metrics`), or set `mean_method: {STUDENT_T}`, "
+            "which is approximate."
+        )
+        return self.say(f"{advice.text} {narrower}", advice.more_cases)
+
     def could_be_exact(self) -> bool:
-        paired = isinstance(self.evidence, PairedEvidence) and not is_clustered(self.evidence.groups)
-        return paired and self.policy.difference_method == BOUNDED
+        independent = self.evidence.scores is None and not is_clustered(self.evidence.groups)
+        return isinstance(self.evidence, PairedEvidence) and independent and self.policy.difference_method == BOUNDED
 
     def wants_labels(self, evidence: RunEvidence) -> Advice | None:
         sample = own_sample(evidence)
@@ -225,7 +323,8 @@ class _Adviser:
         noun = "more paired case" if self.rule.compares else "more case"
         terms = [
             f"in {self.rule.scope}" if self.rule.scope else "",
-            "in new groups" if is_clustered(self.evidence.groups) else "",
+            "in new groups" if self.evidence.has_group_ids else "",
+            "or fewer if none is a duplicate" if metric.duplicates else "",
             "with every case labelled" if metric.basis == "labels" else "",
             f"with verdicts for the {metric.missing} missing" if metric.missing else "",
         ]

@@ -28,6 +28,7 @@ def assess(confusion: Confusion, policy: Policy) -> Agreement:
         fail_agreement=confusion.both_fail / label_fails if label_fails else None,
         clears=clears,
         shortfall="" if clears else _shortfall(confusion, agreement, bias, policy),
+        skipped=confusion.skipped,
     )
 
 
@@ -49,19 +50,19 @@ def labels_to_clear(confusion: Confusion, policy: Policy) -> int | None:
         errors = (seen.false_pass, seen.false_fail, seen.disputed_pass, seen.disputed_fail)
         lenient, harsh, up, down = (round(count * total / seen.judged) for count in errors)
         agreed = max(total - lenient - harsh - up - down, 0)
-        return clears_bars(Confusion(agreed, 0, lenient, harsh, up, down, confusion.unjudged), policy)
+        return clears_bars(Confusion(agreed, 0, lenient, harsh, up, down, confusion.unknown), policy)
 
     return least_count(clears_with, 100_000)
 
 
 def _agreement(confusion: Confusion, policy: Policy) -> Estimate:
-    return rate(Counts(confusion.agreed, confusion.judged - confusion.agreed, confusion.unjudged), None, policy.alpha)
+    return rate(Counts(confusion.agreed, confusion.judged - confusion.agreed, confusion.unknown), None, policy.alpha)
 
 
 def _bias(confusion: Confusion, policy: Policy) -> Estimate:
     """Judge minus label. A disputed case sides with whichever person widens the bound."""
     lenient, harsh, same = confusion.false_pass, confusion.false_fail, confusion.agreed
-    up, down, missing = confusion.disputed_pass, confusion.disputed_fail, confusion.unjudged
+    up, down, missing = confusion.disputed_pass, confusion.disputed_fail, confusion.unknown
     lower, _ = paired_difference(lenient, harsh + down, same + up, missing, policy.alpha)
     _, upper = paired_difference(lenient + up, harsh, same + down, missing, policy.alpha)
     undisputed = lenient + harsh + same
@@ -87,7 +88,12 @@ def _shortfall(confusion: Confusion, agreement: Estimate, bias: Estimate, policy
         missed.append(f"agreement may be as low as {lower_text(agreement)}, under {percent(policy.agreement_bar)}")
     if max(-bias.lower, bias.upper) > policy.bias_bar:
         missed.append(f"its bias {points_interval_text(bias)} reaches past ±{100 * policy.bias_bar:g} points")
-    if more is None:
+    if confusion.skipped:
+        remedy = (
+            f"{quantity(confusion.skipped, 'sampled case')} had no label although a later one did. "
+            "Skipped cases count against the judge: label them too."
+        )
+    elif more is None:
         remedy = "At this agreement more labels would not help: improve the rubric or the model."
     else:
         remedy = f"At this agreement, about {quantity(more, 'more label')} would be enough."

@@ -7,10 +7,12 @@ from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.advice import advise
 from oloproof_pipeline.gate.evidence import Evidence, PairedEvidence, RunEvidence
 from oloproof_pipeline.gate.results import Advice, Decision, Outcome
-from oloproof_pipeline.gate.tiers import decide_rules
+from oloproof_pipeline.gate.rules import UNDECIDED, directed
+from oloproof_pipeline.gate.tiers import decide_rules, strictest_evidence
 
 # A policy that blocks on PASS still blocks, with the code of a failure.
 EXIT_CODES = {"FAIL": 1, "PASS": 1, "INSUFFICIENT_EVIDENCE": 3, "MANUAL_REVIEW": 4}
+TRIAL_STEP = "This was a trial on part of the dataset. `oloproof run` does the rest, and reuses this work."
 
 
 def decide_run(evidence: Sequence[RunEvidence], policy: Policy) -> Outcome:
@@ -33,19 +35,34 @@ def advised(
 ) -> Iterator[tuple[Decision, Advice | None]]:
     """Each rule's decision, and advice unless it passes."""
     by_name = {(entry.metric, entry.scope): entry for entry in evidence}
-    by_rule = {rule: by_name[rule.metric, rule.scope] for rule in rules}
+    by_rule = {}
+    for rule in rules:
+        entry = by_name[rule.metric, rule.scope]
+        by_rule[directed(rule, entry.spec)] = strictest_evidence(rule, entry, policy)
     for (rule, entry), decision in zip(by_rule.items(), decide_rules(by_rule, policy), strict=True):
         yield decision, None if decision.state == "PASS" else advise(rule, decision, entry, policy)
 
 
-def _outcome(rules: Sequence[Rule], evidence: Sequence[Evidence], policy: Policy) -> Outcome:
-    decisions = tuple(
-        replace(decision, next_step=advice.text) if advice else decision
-        for decision, advice in advised(rules, evidence, policy)
-    )
+def outcome_of(decisions: Sequence[Decision]) -> Outcome:
     actions = {decision.action for decision in decisions}
     return Outcome(
         "BLOCK" if "BLOCK" in actions else "WARN" if "WARN" in actions else "ALLOW",
         combine_exit_codes(EXIT_CODES[decision.state] for decision in decisions if decision.action == "BLOCK"),
-        decisions,
+        tuple(decisions),
     )
+
+
+def as_trial(outcome: Outcome) -> Outcome:
+    """Part of a dataset can show that a rule fails, and nothing else. Every rule blocks, whatever `block_on` says."""
+
+    def withheld(decision: Decision) -> Decision:
+        if decision.state == "FAIL":
+            return replace(decision, action="BLOCK")
+        return replace(decision, state=UNDECIDED, reasons=("partial_run",), action="BLOCK", next_step=TRIAL_STEP)
+
+    return outcome_of([withheld(decision) for decision in outcome.decisions])
+
+
+def _outcome(rules: Sequence[Rule], evidence: Sequence[Evidence], policy: Policy) -> Outcome:
+    decisions = advised(rules, evidence, policy)
+    return outcome_of([replace(decision, next_step=step.text) if step else decision for decision, step in decisions])

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from oloproof_pipeline.metrics.intervals.sample import Sample
+from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
+
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """The verdicts of one criterion."""
+    """Verdicts by status. For a metric that is no pass rate, `passed` counts the cases that have a value."""
 
     passed: int = 0
     failed: int = 0
@@ -52,6 +55,12 @@ class Confusion:
     disputed_pass: int = 0  # people disagree, and the judge passed it
     disputed_fail: int = 0
     unjudged: int = 0
+    skipped: int = 0  # drawn, and left blank before a later row was labelled
+
+    @property
+    def unknown(self) -> int:
+        """The cases that lack a verdict or a label. They count against the judge."""
+        return self.unjudged + self.skipped
 
     @property
     def agreed(self) -> int:
@@ -85,7 +94,7 @@ class LabelSample:
 
 @dataclass(frozen=True, slots=True)
 class JudgeStatus:
-    """Where an evaluator version stands. One that needs no validation has a judge only once retired."""
+    """Whether an evaluator version is trusted. One that needs no validation has a status only once retired."""
 
     status: Literal["UNVALIDATED", "VALIDATED", "RETIRED"]
     confusion: Confusion = Confusion()
@@ -93,32 +102,80 @@ class JudgeStatus:
 
 
 @dataclass(frozen=True, slots=True)
-class RunEvidence:
-    """One metric of one run, over all cases or over one slice (`scope`, such as `metadata.colour=red`).
+class Scores:
+    """The values of a metric that counts cannot describe: scores, or a pass rate over cases that are not independent.
 
-    `groups` is set where cases share a `group_id`: one Counts per group, and one for each case without.
-    `labelled_failing` counts the verdicts on the cases outside `sample` that someone has labelled as failing.
+    In a comparison, `sample` is the candidate's. A call that timed out has the value infinity, and `longest` is
+    then the greatest value that was seen.
     """
 
+    sample: Sample
+    baseline: Sample | None = None
+    longest: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunEvidence:
+    """One metric of one run, over all cases or over one slice (`scope`, such as `metadata.colour=red`)."""
+
     metric: str
-    counts: Counts
+    counts: Counts  # every replicate counts here
     scope: str | None = None
-    groups: tuple[Counts, ...] | None = None
+    groups: tuple[Counts, ...] | None = None  # one for each independent unit, where some hold several verdicts
     judge: JudgeStatus | None = None
     sample: LabelSample | None = None
-    run_cases: int | None = None  # for a slice, the cases of the whole run, from which samples are drawn
-    labelled_failing: Counts = Counts()
+    run_cases: int | None = None  # the rows of the whole run, from which samples are drawn
+    labelled_failing: Counts = Counts()  # the verdicts outside `sample` on what someone has labelled as failing
+    spec: MetricSpec = PASS_RATE
+    scores: Scores | None = None
+    has_group_ids: bool = False
+    other_judges: tuple[JudgeStatus, ...] = ()  # for a metric that reads several
+    criteria: tuple[str, ...] = ()  # the criteria that `judges` belong to
+    cases: Counts | None = None  # with replicates: a case fails if any does, and else is missing if any is
+    cases_after_labels: Counts | None = None  # the same, once labels have overruled the judge
+    duplicates: int = 0
+    flaky: int = 0
+    too_small: bool = False
+    inherited: "InheritedLabels | None" = None
+    has_inherited_sample: bool = False
+
+    @property
+    def judges(self) -> tuple[JudgeStatus, ...]:
+        return (self.judge, *self.other_judges) if self.judge else ()
+
+
+@dataclass(frozen=True, slots=True)
+class InheritedLabels:
+    """Samples of other runs, on content that this run shares, in which labels contradict its verdicts.
+
+    `evidence` counts them as part of this run's sample. They are no random sample of it, so they only ever block.
+    """
+
+    evidence: RunEvidence
+    false_passes: bool
+    false_fails: bool
 
 
 @dataclass(frozen=True, slots=True)
 class PairedEvidence:
-    """One metric of two runs. `scope` and `groups` are as in RunEvidence."""
+    """One metric of two runs, case by case. The fields are as in RunEvidence."""
 
     metric: str
     pairs: Pairs
     scope: str | None = None
     groups: tuple[Pairs, ...] | None = None
     judge: JudgeStatus | None = None
+    spec: MetricSpec = PASS_RATE
+    scores: Scores | None = None
+    has_group_ids: bool = False
+    other_judges: tuple[JudgeStatus, ...] = ()
+    criteria: tuple[str, ...] = ()
+    duplicates: int = 0
+    too_small: bool = False
+
+    @property
+    def judges(self) -> tuple[JudgeStatus, ...]:
+        return (self.judge, *self.other_judges) if self.judge else ()
 
 
 Evidence = RunEvidence | PairedEvidence

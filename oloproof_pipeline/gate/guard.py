@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from oloproof_pipeline.config.policy import Policy, Rule
-from oloproof_pipeline.gate.evidence import Confusion, LabelSample, RunEvidence
+from oloproof_pipeline.gate.evidence import Confusion, JudgeStatus, LabelSample, RunEvidence
 from oloproof_pipeline.gate.measure import own_sample
 from oloproof_pipeline.gate.results import Metric
+from oloproof_pipeline.gate.rules import wants_better
 from oloproof_pipeline.metrics.intervals.binomial import at_least
+from oloproof_pipeline.metrics.spec import MetricSpec
 
 ENOUGH_LABELS = 5
+FIRST_SAMPLE = 20
 
 
 class Leak(NamedTuple):
@@ -24,28 +27,42 @@ class Leak(NamedTuple):
         return (self.missed + self.disputed) / total if total else 0.0
 
 
-def leak(rule: Rule, confusion: Confusion) -> Leak:
-    """Failures count against a rule, except under `max`, where passes do."""
-    if rule.max is not None:
-        return Leak(confusion.both_pass + confusion.false_fail, confusion.false_fail, confusion.disputed_fail)
-    return Leak(confusion.both_fail + confusion.false_pass, confusion.false_pass, confusion.disputed_pass)
+def leak(rule: Rule, spec: MetricSpec, confusion: Confusion) -> Leak:
+    """Failures count against a rule, except under one such as `max` on a pass rate, where passes do."""
+    if wants_better(rule, spec):
+        return Leak(confusion.both_fail + confusion.false_pass, confusion.false_pass, confusion.disputed_pass)
+    return Leak(confusion.both_pass + confusion.false_fail, confusion.false_fail, confusion.disputed_fail)
 
 
-def survives(rule: Rule, metric: Metric, evidence: RunEvidence, policy: Policy) -> bool:
-    judge = evidence.judge
-    if not policy.judge_guard or judge is None or judge.status != "VALIDATED":
+def survives(rule: Rule, metric: Metric, evidence: RunEvidence, judge: JudgeStatus, policy: Policy) -> bool:
+    if not policy.judge_guard or judge.status != "VALIDATED":
         return True
-    errors = leak(rule, judge.confusion)
+    errors = leak(rule, metric.spec, judge.confusion)
     if rule.max_failures is not None:
         return _count_survives(rule.max_failures - metric.failures - metric.missing, evidence, errors, policy.alpha)
     if metric.basis == "labels":
         return True
-    bound, limit = (
-        (metric.interval.lower, rule.min or 0) if rule.max is None else (1 - metric.interval.upper, 1 - rule.max)
-    )
-    if limit == 0:
+    spec = metric.spec
+    if (rule.max is None and rule.min == spec.low) or (rule.min is None and rule.max == spec.high):
         return True
-    return errors.labelled >= ENOUGH_LABELS and errors.share < 1 and bound - errors.share >= limit * (1 - errors.share)
+    # Labels say pass or fail, so they cannot stand in for a score. They can only show how often it misleads.
+    sample = own_sample(evidence) or LabelSample()
+    high, low = sample.judged_pass, sample.judged_fail
+    own = leak(rule, spec, Confusion(high.passed, low.failed, high.failed, low.passed))
+    checked_here = sample.labels.observed >= min(FIRST_SAMPLE, evidence.counts.observed)
+    checked = checked_here or errors.labelled >= ENOUGH_LABELS
+    return checked and _limit_survives(rule, metric, max(errors.share, own.share))
+
+
+def _limit_survives(rule: Rule, metric: Metric, missed_share: float) -> bool:
+    """Would the rule still hold if the judge had seen only its usual share of the shortfall from a perfect result?"""
+    if rule.min is not None:
+        perfect, bound, limit = metric.spec.high, metric.interval.lower, rule.min
+    else:
+        perfect, bound, limit = metric.spec.low, metric.interval.upper, rule.max or 0.0
+    if perfect is None:
+        return missed_share == 0
+    return missed_share < 1 and abs(perfect - bound) <= abs(perfect - limit) * (1 - missed_share)
 
 
 def _count_survives(spare: int, evidence: RunEvidence, errors: Leak, alpha: float) -> bool:

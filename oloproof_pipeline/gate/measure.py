@@ -1,4 +1,4 @@
-"""Counts in, an estimate and its interval out."""
+"""Measuring a metric: its estimate and interval, from its evidence."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from oloproof_pipeline.config.policy import BOUNDED, EXACT_SCORE, Policy
 from oloproof_pipeline.gate.evidence import (
     Confusion,
     Counts,
+    Evidence,
     JudgeStatus,
     LabelSample,
     PairedEvidence,
@@ -13,6 +14,7 @@ from oloproof_pipeline.gate.evidence import (
     RunEvidence,
 )
 from oloproof_pipeline.gate.results import Basis, Estimate, Metric
+from oloproof_pipeline.gate.score_intervals import method_for, score_interval, scores_of
 from oloproof_pipeline.metrics.intervals.betting import paired_difference
 from oloproof_pipeline.metrics.intervals.binomial import clopper_pearson
 from oloproof_pipeline.metrics.intervals.score import EXACT_UP_TO, corrected_score
@@ -25,21 +27,32 @@ LABELLED_RATE = "melded_labelled_rate@1"
 CLUSTERED_LABELLED_RATE = "clustered_melded_labelled_rate@1"
 
 
+def reported_metric(evidence: RunEvidence, policy: Policy) -> Metric:
+    """The metric as a run reports it. Inherited labels count where they show that the judge passed failures."""
+    inherited = evidence.inherited
+    return measure_run(inherited.evidence if inherited and inherited.false_passes else evidence, policy)
+
+
 def measure_run(evidence: RunEvidence, policy: Policy) -> Metric:
-    """The labelled rate where the run has labels of its own, and otherwise the verdicts' rate."""
-    counts, sample = evidence.counts, own_sample(evidence)
-    interval = rate(counts, evidence.groups, policy.alpha)
+    """A pass rate is the labelled rate where the run has labels of its own, and otherwise the verdicts' rate."""
+    counts, cases = evidence.counts, evidence.cases or evidence.counts
+    sample = own_sample(evidence) if evidence.spec.is_pass_rate else None
+    interval = _from_scores(evidence, policy) or rate(counts, evidence.groups, policy.alpha)
     return Metric(
         evidence.metric,
         evidence.scope,
         labelled_rate(counts, sample, evidence.groups, policy.alpha) if sample else interval,
-        "labels" if sample else _basis(evidence.judge),
-        observed=counts.observed,
-        failures=counts.failed,
-        missing=counts.missing,
-        excluded=counts.excluded,
+        "labels" if sample else _basis(evidence.judges),
+        observed=cases.observed,
+        failures=cases.failed,
+        missing=cases.missing,
+        excluded=cases.excluded,
         judge_interval=interval if sample else None,
         labelled=sample.labels.observed if sample else 0,
+        spec=evidence.spec,
+        duplicates=evidence.duplicates,
+        flaky=evidence.flaky,
+        too_small=evidence.too_small,
     )
 
 
@@ -48,13 +61,23 @@ def measure_pairs(evidence: PairedEvidence, policy: Policy) -> Metric:
     return Metric(
         evidence.metric,
         evidence.scope,
-        difference(pairs, evidence.groups, policy),
-        _basis(evidence.judge),
+        _from_scores(evidence, policy) or difference(pairs, evidence.groups, policy),
+        _basis(evidence.judges),
         observed=pairs.observed,
         failures=pairs.worse,
         missing=pairs.missing,
         excluded=pairs.excluded,
+        spec=evidence.spec,
+        duplicates=evidence.duplicates,
+        too_small=evidence.too_small,
     )
+
+
+def _from_scores(evidence: Evidence, policy: Policy) -> Estimate | None:
+    scores = scores_of(evidence, policy)
+    if scores is None:
+        return None
+    return score_interval(scores, evidence.spec, method_for(evidence.spec, policy), policy.alpha)
 
 
 def own_sample(evidence: RunEvidence) -> LabelSample | None:
@@ -66,11 +89,9 @@ def is_clustered(groups: Sequence[Counts | Pairs] | None) -> bool:
     return any(group.eligible > 1 for group in groups or ())
 
 
-def _basis(judge: JudgeStatus | None) -> Basis:
-    # A retired check has a judge too, but it has never been held against labels.
-    if judge is None or (judge.status == "RETIRED" and judge.confusion == Confusion()):
-        return "measured"
-    return "judge"
+def _basis(judges: Sequence[JudgeStatus]) -> Basis:
+    # A retired check has a status too, but it has never been held against labels.
+    return "measured" if all(judge == JudgeStatus("RETIRED", Confusion()) for judge in judges) else "judge"
 
 
 def rate(counts: Counts, groups: Sequence[Counts] | None, alpha: float, copies: float = 1) -> Estimate:

@@ -11,9 +11,11 @@ from oloproof_pipeline.gate.guard import ENOUGH_LABELS
 from oloproof_pipeline.gate.measure import difference, rate
 from oloproof_pipeline.gate.projection import more_cases
 from oloproof_pipeline.gate.results import Advice as Advice
-from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
+from oloproof_pipeline.gate.rules import UNDECIDED, directed, hold_interval, wants_better
+from oloproof_pipeline.gate.score_plan import score_plan
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.metrics.intervals.roots import least_count
+from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
 
 
 def plan_run(evidence: Sequence[RunEvidence], policy: Policy) -> list[Advice]:
@@ -30,23 +32,31 @@ def _plan(rules: Sequence[Rule], evidence: Sequence[Evidence], policy: Policy) -
 
 
 def plan_ahead(
-    policy: Policy, cases: int, judged: Collection[str], slices: Mapping[str, int] | None = None
+    policy: Policy,
+    cases: int,
+    judged: Collection[str],
+    slices: Mapping[str, int] | None = None,
+    specs: Mapping[str, MetricSpec] | None = None,
 ) -> list[Advice]:
     """What each rule asks of `cases` independent cases.
 
     `judged` names the metrics that need validation, and `slices` gives the number of cases in each scope.
+    A metric that `specs` leaves out is a pass rate.
     """
     plans = []
     for rule in policy.rules:
-        size = slices.get(rule.scope, 0) if rule.scope and slices is not None else cases
-        advice = _ahead(rule, size, policy)
-        plans.append(_with_notes(advice, rule, policy, judged=rule.metric in judged, sized=slices is not None))
+        size = (slices or {}).get(rule.scope or "")
+        spec = (specs or {}).get(rule.metric, PASS_RATE)
+        advice = _ahead(directed(rule, spec), spec, cases if size is None else size, policy)
+        plans.append(_with_notes(advice, rule, spec, policy, judged=rule.metric in judged, sized=size is not None))
     return plans
 
 
-def _ahead(rule: Rule, cases: int, policy: Policy) -> Advice:
+def _ahead(rule: Rule, spec: MetricSpec, cases: int, policy: Policy) -> Advice:
     if cases == 0:
         return Advice(rule.id, "There is no case for this rule to decide on.")
+    if not spec.is_pass_rate:
+        return score_plan(rule, spec, cases, policy)
     if rule.max_failures is not None:
         needed = max(cases - rule.max_failures, 0)
         return Advice(rule.id, f"Needs at least {needed:,} of {quantity(cases, 'case')} to pass.", passes_needed=needed)
@@ -94,13 +104,13 @@ def _too_few(rule: Rule, best: Evidence, policy: Policy, situation: str) -> Advi
     return Advice(rule.id, f"Cannot pass on {situation}: add at least {forecast.more:,}.", more_cases=forecast.more)
 
 
-def _with_notes(advice: Advice, rule: Rule, policy: Policy, *, judged: bool, sized: bool) -> Advice:
+def _with_notes(advice: Advice, rule: Rule, spec: MetricSpec, policy: Policy, *, judged: bool, sized: bool) -> Advice:
     text, labels = advice.text, None
     if rule.scope and not sized:
         text += f" That is if every case is in {rule.scope}; a smaller slice needs a higher rate."
     if judged and policy.require_validated_evaluators and (labels := labels_to_clear(Confusion(), policy)):
         text += f" Validating the judge takes at least {quantity(labels, 'label')}."
         if policy.judge_guard and not rule.compares:
-            kind = "failures" if rule.max is None else "passes"
+            kind = "failures" if wants_better(rule, spec) else "passes"
             text += f" A run without labels of its own also needs {ENOUGH_LABELS} labelled {kind} on record."
     return replace(advice, text=text, more_labels=labels)

@@ -4,15 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oloproof_pipeline.config.policy import EXACT_SCORE, Policy, Rule
-from oloproof_pipeline.gate.evidence import Counts, Evidence, LabelSample, PairedEvidence, Pairs, RunEvidence
+from oloproof_pipeline.gate.evidence import Counts, Evidence, LabelSample, PairedEvidence, Pairs, RunEvidence, Scores
 from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clustered, labelled_rate, own_sample, rate
 from oloproof_pipeline.gate.results import Estimate, State
 from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
+from oloproof_pipeline.gate.score_intervals import method_for, score_interval, scores_of
 from oloproof_pipeline.metrics.intervals.roots import least_count
+from oloproof_pipeline.metrics.intervals.sample import Sample
 from oloproof_pipeline.metrics.intervals.score import corrected_score
+from oloproof_pipeline.metrics.intervals.student import STUDENT_T
 
 MOST_CASES = 1_000_000
+# Above this many scores, Student's t is close to Gaffke's interval and far quicker to search over.
+MANY_SCORES = 5_000
 
 
 class Forecast(NamedTuple):
@@ -22,6 +30,10 @@ class Forecast(NamedTuple):
 
 def more_cases(rule: Rule, evidence: Evidence, policy: Policy) -> Forecast | None:
     """The cases to add, once the missing ones have verdicts; 0 where that alone would do."""
+    scores = scores_of(evidence, policy)
+    on_labels = isinstance(evidence, RunEvidence) and evidence.spec.is_pass_rate and own_sample(evidence)
+    if scores and not on_labels:
+        return _more_scores(rule, evidence, scores, policy)
     if isinstance(evidence, PairedEvidence):
         return _forecast(rule, lambda more: _grown_difference(evidence, more, policy), MOST_CASES)
     counts = evidence.counts
@@ -57,6 +69,45 @@ def more_labels(rule: Rule, evidence: RunEvidence, sample: LabelSample, policy: 
         return labelled_rate(counts, grown, evidence.groups, policy.alpha)
 
     return _forecast(rule, interval, counts.observed - labelled, start=1)
+
+
+def _more_scores(rule: Rule, evidence: Evidence, scores: Scores, policy: Policy) -> Forecast | None:
+    counts = evidence.pairs if isinstance(evidence, PairedEvidence) else evidence.cases or evidence.counts
+    spec = evidence.spec
+    if spec.quantile is not None:
+        return _more_for_quantile(rule, scores.sample, spec.quantile, counts.eligible, policy)
+    known = scores.sample.observed & (scores.baseline.observed if scores.baseline else True)
+    observed = Scores(_rows(scores.sample, known), scores.baseline and _rows(scores.baseline, known))
+    method = STUDENT_T if counts.observed > MANY_SCORES else method_for(spec, policy)
+
+    def interval(more: int) -> Estimate:
+        return score_interval(observed, spec, method, policy.alpha, (counts.eligible + more) / counts.observed)
+
+    return _forecast(rule, interval, MOST_CASES)
+
+
+def _rows(sample: Sample, kept: NDArray[np.bool_]) -> Sample:
+    units = None if sample.units is None else np.asarray(sample.units)[kept]
+    return Sample(sample.scores[kept], sample.row_weights[kept], units)
+
+
+def _more_for_quantile(rule: Rule, sample: Sample, share: float, cases: int, policy: Policy) -> Forecast | None:
+    """A limit on a quantile is a limit on the share of cases within it, which is a pass rate."""
+    scores = sample.scores[sample.observed]
+    if rule.max is not None:
+        within, needed = float(np.mean(scores <= rule.max)), share
+    elif rule.min is not None:
+        within, needed = float(np.mean(scores >= rule.min)), 1 - share
+    else:
+        return None
+    cases_per_unit = max(cases / sample.observed_units, 1) if sample.units is not None else 1
+
+    def interval(more: int) -> Estimate:
+        units = int((cases + more) / cases_per_unit)
+        passed = round(units * within)
+        return rate(Counts(passed, units - passed), None, policy.alpha)
+
+    return _forecast(rule.model_copy(update={"min": needed, "max": None}), interval, MOST_CASES)
 
 
 def _forecast(rule: Rule, interval: Callable[[int], Estimate], limit: int, start: int = 0) -> Forecast | None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from oloproof_pipeline.config.policy import State as State
+from oloproof_pipeline.metrics.intervals.student import STUDENT_T
+from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
 
 Action = Literal["ALLOW", "WARN", "BLOCK"]
 Basis = Literal["measured", "judge", "labels"]
@@ -11,7 +13,7 @@ Basis = Literal["measured", "judge", "labels"]
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A rate or a difference, unrounded. `estimate` is None where nothing was observed."""
+    """A value or a difference, unrounded. `estimate` is None if nothing was observed; an open bound is infinite."""
 
     estimate: float | None
     lower: float
@@ -21,7 +23,10 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Metric:
-    """`basis` says what `interval` rests on. Where that is labels, `judge_interval` is the judge's own rate."""
+    """A measured metric. Its counts are of cases, however many replicates each has.
+
+    `basis` says what `interval` rests on. Where that is labels, `judge_interval` is the judge's own rate.
+    """
 
     metric: str
     scope: str | None
@@ -33,6 +38,18 @@ class Metric:
     excluded: int
     judge_interval: Estimate | None = None
     labelled: int = 0  # how many of the run's own labels `interval` rests on
+    spec: MetricSpec = PASS_RATE
+    duplicates: int = 0
+    flaky: int = 0
+    too_small: bool = False
+
+    @property
+    def estimate(self) -> float | None:
+        return self.interval.estimate
+
+    @property
+    def approximate(self) -> bool:
+        return self.interval.method == STUDENT_T
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +90,12 @@ class Agreement:
     fail_agreement: float | None
     clears: bool
     shortfall: str
+    skipped: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Advice:
-    """What would settle one rule. A interval is None where more of that would not help."""
+    """What would settle one rule. A count is None where more of that would not help."""
 
     rule_id: str
     text: str

@@ -3,18 +3,33 @@
 from dataclasses import replace
 
 from oloproof_pipeline.config.policy import Rule
-from oloproof_pipeline.gate.evidence import Counts, LabelSample
+from oloproof_pipeline.gate.evidence import LabelSample, RunEvidence
 from oloproof_pipeline.gate.results import Estimate, Metric, State
+from oloproof_pipeline.metrics.spec import MetricSpec
 
 Finding = tuple[State, str]
 
 UNDECIDED: State = "INSUFFICIENT_EVIDENCE"
 
 
+def directed(rule: Rule, spec: MetricSpec) -> Rule:
+    """The rule with its direction filled in: `max` where a rise is what a comparison guards against."""
+    follows_metric = rule.direction is None and rule.kind in ("superiority", "non_inferiority")
+    return rule.model_copy(update={"direction": "max"}) if follows_metric and spec.better == "lower" else rule
+
+
+def wants_better(rule: Rule, spec: MetricSpec) -> bool:
+    """False for a rule that sets a limit on how good a metric may be, such as `max` on a pass rate."""
+    wants_lower = rule.max is not None or directed(rule, spec).direction == "max"
+    return wants_lower == (spec.better == "lower")
+
+
 def limits(rule: Rule) -> tuple[float | None, float | None]:
-    """The floor and the ceiling that the rule's interval is held against."""
+    """The floor and the ceiling that a directed rule's interval is held against."""
+    if rule.kind == "superiority":
+        return (None, 0.0) if rule.direction == "max" else (0.0, None)
     if rule.margin is None:
-        return (0.0, None) if rule.kind == "superiority" else (rule.min, rule.max)
+        return rule.min, rule.max
     if rule.kind == "equivalence":
         return -rule.margin, rule.margin
     return (None, rule.margin) if rule.direction == "max" else (-rule.margin, None)
@@ -43,6 +58,8 @@ def hold_interval(rule: Rule, interval: Estimate) -> Finding:
     elif rule.kind == "superiority":
         passes, fails = lower > 0, upper <= 0
         reasons = "difference_above_zero", "difference_below_zero", "interval_overlaps_zero"
+        if rule.direction == "max":
+            reasons = reasons[1], reasons[0], reasons[2]
     elif rule.kind == "non_inferiority":
         passes, fails = lower >= -margin, upper < -margin
         reasons = "lower_bound_above_margin", "upper_bound_below_margin", "interval_overlaps_margin"
@@ -52,8 +69,11 @@ def hold_interval(rule: Rule, interval: Estimate) -> Finding:
     return ("PASS", reasons[0]) if passes else ("FAIL", reasons[1]) if fails else (UNDECIDED, reasons[2])
 
 
-def with_labels(metric: Metric, sample: LabelSample, labelled_failing: Counts) -> Metric:
+def with_labels(metric: Metric, evidence: RunEvidence, sample: LabelSample) -> Metric:
     """The counts for a count rule: a label overrules the judge, and a pass whose label is blank is in doubt."""
+    if cases := evidence.cases_after_labels:
+        return replace(metric, observed=cases.observed, failures=cases.failed, missing=cases.missing)
+    labelled_failing = evidence.labelled_failing
     failures = metric.failures + sample.judged_pass.failed + sample.unjudged.failed - sample.judged_fail.passed
     failures += labelled_failing.passed + labelled_failing.missing
     missing = max(metric.missing - sample.unjudged.observed - labelled_failing.missing, 0) + sample.judged_pass.missing

@@ -1,6 +1,6 @@
 """The order in which a rule is decided: review, then trust in the evidence, then the rule itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.agreement import clears_bars
@@ -8,9 +8,21 @@ from oloproof_pipeline.gate.evidence import Evidence, JudgeStatus, LabelSample, 
 from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
-from oloproof_pipeline.gate.rules import UNDECIDED, hold, limits, with_labels
+from oloproof_pipeline.gate.rules import UNDECIDED, directed, hold, limits, wants_better, with_labels
+from oloproof_pipeline.metrics.intervals.student import MIN_CASES
 
-ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy"})
+ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy", "exclusions_exceed_policy"})
+_GRAVITY: tuple[State, ...] = ("PASS", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW", "FAIL")
+
+
+def strictest_evidence(rule: Rule, evidence: Evidence, policy: Policy) -> Evidence:
+    """The evidence with the labels inherited from other runs, where they tell against the rule and do not help it."""
+    inherited = evidence.inherited if isinstance(evidence, RunEvidence) else None
+    if inherited is None:
+        return evidence
+    if not (inherited.false_passes if wants_better(rule, evidence.spec) else inherited.false_fails):
+        return evidence
+    return max(inherited.evidence, evidence, key=lambda entry: _GRAVITY.index(decide_rule(rule, entry, policy).state))
 
 
 def decide_rules(rules: Mapping[Rule, Evidence], policy: Policy) -> list[Decision]:
@@ -37,7 +49,32 @@ def _unconfirmed(failing: Mapping[Rule, Evidence], members: int, policy: Policy)
 
 def decide_rule(rule: Rule, evidence: Evidence, policy: Policy) -> Decision:
     metric = _measure(rule, evidence, policy)
-    return _decision(rule, metric, *_state(rule, metric, evidence, policy), policy)
+    units = evidence.scores.sample.observed_units if evidence.scores and metric.approximate else None
+    decision = decide_on_metric(rule, metric, policy, evidence.judges, units)
+    if decision.state != "PASS" or not isinstance(evidence, RunEvidence):
+        return decision
+    if all(survives(rule, metric, evidence, judge, policy) for judge in evidence.judges):
+        return decision
+    return _decision(rule, metric, UNDECIDED, ["judge_bias_could_change_outcome"], policy)
+
+
+def decide_on_metric(
+    rule: Rule, metric: Metric, policy: Policy, judges: Sequence[JudgeStatus] = (), units: int | None = None
+) -> Decision:
+    """`units` is the number of independent observations, where that is fewer than the observed cases."""
+    rule = directed(rule, metric.spec)
+    review, gaps = _review(rule, judges), _gaps(rule, metric)
+    # A review that the policy waves through must not carry a gap in the evidence with it.
+    if review and (not gaps or "MANUAL_REVIEW" in policy.block_on):
+        return _decision(rule, metric, "MANUAL_REVIEW", review, policy)
+    too_few = _applying(
+        insufficient_support=metric.observed - metric.duplicates < (rule.min_support or 0),
+        too_few_for_approximate_method=metric.approximate and (units or metric.observed) < MIN_CASES,
+    )
+    if doubts := gaps + _distrust(judges, policy) + too_few:
+        return _decision(rule, metric, UNDECIDED, doubts, policy)
+    state, reason = hold(rule, metric)
+    return _decision(rule, metric, state, [reason], policy)
 
 
 def _decision(rule: Rule, metric: Metric, state: State, reasons: list[str], policy: Policy) -> Decision:
@@ -51,46 +88,41 @@ def _measure(rule: Rule, evidence: Evidence, policy: Policy) -> Metric:
     if not isinstance(evidence, RunEvidence):
         return measure_pairs(evidence, policy)
     metric, sample = measure_run(evidence, policy), own_sample(evidence) or LabelSample()
-    return metric if rule.max_failures is None else with_labels(metric, sample, evidence.labelled_failing)
+    return metric if rule.max_failures is None else with_labels(metric, evidence, sample)
 
 
-def _state(rule: Rule, metric: Metric, evidence: Evidence, policy: Policy) -> tuple[State, list[str]]:
-    review, gaps = _review(rule, evidence.judge), _gaps(rule, metric)
-    # A review that the policy waves through must not carry a gap in the evidence with it.
-    if review and (not gaps or "MANUAL_REVIEW" in policy.block_on):
-        return "MANUAL_REVIEW", review
-    thin = _applying(insufficient_support=metric.observed < (rule.min_support or 0))
-    if doubts := gaps + _distrust(evidence.judge, policy) + thin:
-        return UNDECIDED, doubts
-    state, reason = hold(rule, metric)
-    if state == "PASS" and isinstance(evidence, RunEvidence) and not survives(rule, metric, evidence, policy):
-        return UNDECIDED, ["judge_bias_could_change_outcome"]
-    return state, [reason]
-
-
-def _review(rule: Rule, judge: JudgeStatus | None) -> list[str]:
+def _review(rule: Rule, judges: Sequence[JudgeStatus]) -> list[str]:
     return _applying(
         policy_requires_review=rule.requires_manual_review,
-        evaluator_retired=judge is not None and judge.status == "RETIRED",
+        evaluator_retired=any(judge.status == "RETIRED" for judge in judges),
     )
 
 
 def _gaps(rule: Rule, metric: Metric) -> list[str]:
-    missing_share = metric.missing / (metric.observed + metric.missing) if metric.missing else 0
+    eligible = metric.observed + metric.missing
+    most_missing = rule.max_missing_fraction
+    if most_missing is None and metric.approximate:
+        # No range bounds what a missing case could have been.
+        most_missing = 0.0
     return _applying(
         no_observations=metric.observed == 0,
-        missingness_exceeds_policy=rule.max_missing_fraction is not None and missing_share > rule.max_missing_fraction,
+        missingness_exceeds_policy=_exceeds(metric.missing, eligible, most_missing),
+        exclusions_exceed_policy=_exceeds(metric.excluded, eligible + metric.excluded, rule.max_excluded_fraction),
     )
 
 
-def _distrust(judge: JudgeStatus | None, policy: Policy) -> list[str]:
-    if judge is None or not policy.require_validated_evaluators:
+def _exceeds(count: int, total: int, share: float | None) -> bool:
+    return share is not None and count > 0 and count / total > share
+
+
+def _distrust(judges: Sequence[JudgeStatus], policy: Policy) -> list[str]:
+    if not policy.require_validated_evaluators:
         return []
-    validated = judge.status == "VALIDATED"
+    validated = [judge for judge in judges if judge.status == "VALIDATED"]
     return _applying(
-        evaluator_not_validated=judge.status == "UNVALIDATED",
-        evaluator_below_policy_bar=validated and not clears_bars(judge.confusion, policy),
-        evaluator_recalibration_required=validated and judge.model_changed,
+        evaluator_not_validated=any(judge.status == "UNVALIDATED" for judge in judges),
+        evaluator_below_policy_bar=not all(clears_bars(judge.confusion, policy) for judge in validated),
+        evaluator_recalibration_required=any(judge.model_changed for judge in validated),
     )
 
 

@@ -1,60 +1,121 @@
-"""Figures as text: one decimal, estimates rounded half to even and bounds outward."""
+"""Numbers as text. Estimates are rounded half to even, and bounds outward.
+
+A share has one decimal, and any other value four significant digits.
+"""
 
 from collections.abc import Callable
-from math import ceil, floor
+from math import ceil, floor, isinf, log10
 
 from oloproof_pipeline.gate.results import Agreement, Estimate, Metric
+from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
 
 NO_ESTIMATE = "n/a"
+NO_BOUND = "unbounded"
+
+Rounding = Callable[[float], int]
 
 
-def _points(share: float, rounding: Callable[[float], int]) -> float:
+def _number(value: float, spec: MetricSpec, rounding: Rounding, *, signed: bool = False) -> str:
+    if isinf(value):
+        return NO_BOUND
+    if spec.is_share:
+        scaled, decimals = value * 1000, 1
+    else:
+        decimals = min(max(3 - floor(log10(abs(value))), 0), 9) if round(value, 12) else 0
+        scaled = value * 10**decimals
     # Without the first rounding, float error would print a bound of exactly 0.025 as 2.4.
-    return rounding(round(share * 1000, 8)) / 10
+    rounded = rounding(round(scaled, 8)) / 10**decimals
+    text = f"{rounded:{'+' if signed else ''}.{decimals}f}"
+    return f"{text}%" if spec.is_share and not signed else text
+
+
+def _with_unit(text: str, spec: MetricSpec) -> str:
+    return f"{text} {spec.unit}" if spec.unit and not spec.is_share else text
+
+
+def value_text(value: float | None, spec: MetricSpec = PASS_RATE) -> str:
+    """Such as `94.0%` or `31.25 dB`."""
+    return NO_ESTIMATE if value is None else _with_unit(_number(value, spec, round), spec)
 
 
 def percent(share: float | None) -> str:
-    return NO_ESTIMATE if share is None else f"{_points(share, round):.1f}%"
+    return value_text(share)
 
 
-def estimate_text(interval: Estimate) -> str:
-    return percent(interval.estimate)
+def estimate_text(interval: Estimate, spec: MetricSpec = PASS_RATE) -> str:
+    return value_text(interval.estimate, spec)
 
 
-def lower_text(interval: Estimate) -> str:
-    return f"{_points(interval.lower, floor):.1f}%"
+def lower_text(interval: Estimate, spec: MetricSpec = PASS_RATE) -> str:
+    return _number(interval.lower, spec, floor)
 
 
-def interval_text(interval: Estimate) -> str:
-    return f"[{lower_text(interval)}, {_points(interval.upper, ceil):.1f}%]"
+def interval_text(interval: Estimate, spec: MetricSpec = PASS_RATE) -> str:
+    return f"[{lower_text(interval, spec)}, {_number(interval.upper, spec, ceil)}]"
 
 
-def rate_text(interval: Estimate) -> str:
-    return f"{estimate_text(interval)} {interval_text(interval)}"
+def rate_text(interval: Estimate, spec: MetricSpec = PASS_RATE) -> str:
+    return f"{estimate_text(interval, spec)} {interval_text(interval, spec)}"
 
 
-def points_text(share: float | None) -> str:
-    return NO_ESTIMATE if share is None else f"{_points(share, round):+.1f} points"
+def points_text(change: float | None, spec: MetricSpec = PASS_RATE) -> str:
+    """A difference, such as `+4.0 points` or `-4.300 dB`."""
+    if change is None:
+        return NO_ESTIMATE
+    text = _number(change, spec, round, signed=True)
+    return f"{text} points" if spec.is_share else _with_unit(text, spec)
 
 
-def points_interval_text(interval: Estimate) -> str:
-    return f"[{_points(interval.lower, floor):+.1f}, {_points(interval.upper, ceil):+.1f}]"
+def points_interval_text(interval: Estimate, spec: MetricSpec = PASS_RATE) -> str:
+    return f"[{_number(interval.lower, spec, floor, signed=True)}, {_number(interval.upper, spec, ceil, signed=True)}]"
 
 
-def difference_text(interval: Estimate) -> str:
-    return f"{points_text(interval.estimate)} {points_interval_text(interval)}"
+def difference_text(interval: Estimate, spec: MetricSpec = PASS_RATE) -> str:
+    return f"{points_text(interval.estimate, spec)} {points_interval_text(interval, spec)}"
+
+
+def metric_text(metric: Metric) -> str:
+    """A run's metric with its interval."""
+    return rate_text(metric.interval, metric.spec)
+
+
+def change_text(metric: Metric) -> str:
+    """A comparison's metric with its interval."""
+    return difference_text(metric.interval, metric.spec)
+
+
+def kind_text(metric: Metric) -> str:
+    """Such as `pass rate`, or `mean, higher is better, approximate`."""
+    spec = metric.spec
+    if spec.quantile is not None:
+        parts = [f"p{100 * spec.quantile:g}"]
+    else:
+        parts = [{"pass_rate": "pass rate", "ratio": "corpus rate"}.get(spec.aggregation, spec.aggregation)]
+    if not spec.is_pass_rate:
+        parts.append(f"{spec.better} is better")
+    if metric.approximate:
+        parts.append("approximate")
+    return ", ".join(parts)
 
 
 def counts_text(metric: Metric) -> str:
-    return f"{metric.observed - metric.failures} / {metric.observed} observed · {_unobserved(metric)}"
+    passed = f"{metric.observed - metric.failures} / " if metric.spec.is_pass_rate else ""
+    return f"{passed}{metric.observed} observed · {_other_counts(metric)}"
 
 
 def pairs_text(metric: Metric) -> str:
-    return f"{metric.observed} paired · {_unobserved(metric)}"
+    return f"{metric.observed} paired · {_other_counts(metric)}"
 
 
-def _unobserved(metric: Metric) -> str:
-    return f"{metric.missing} missing · {metric.excluded} excluded"
+def _other_counts(metric: Metric) -> str:
+    parts = [f"{metric.missing} missing", f"{metric.excluded} excluded"]
+    if metric.duplicates:
+        parts.append(quantity(metric.duplicates, "duplicate"))
+    if metric.flaky:
+        parts.append(f"{metric.flaky} flaky")
+    if metric.too_small:
+        parts.append("too small to read")
+    return " · ".join(parts)
 
 
 def basis_text(metric: Metric) -> str:
@@ -70,6 +131,7 @@ def agreement_text(agreement: Agreement) -> str:
     return (
         f"agreement {rate_text(agreement.agreement)} · {agreement.agreed} of {agreement.labelled} labelled cases agreed"
         f" · {agreement.unjudged} labelled but not judged · kappa {kappa if agreement.labelled else 'undefined'}"
+        + (f" · {agreement.skipped} skipped" if agreement.skipped else "")
     )
 
 

@@ -11,7 +11,6 @@ from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion, JudgeStatus
 from oloproof_pipeline.labels.consensus import MEASUREMENT, Consensus, confusion_cells, consensus
 from oloproof_pipeline.store.records import version_in
-from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store, current_rows, file_columns
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, SAMPLES, VALIDATIONS, VERDICTS
 
@@ -22,6 +21,7 @@ class LabelIndex:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._labelled: dict[str, dict[str, Consensus]] = {}
+        self._begun: dict[str, list[Row]] = {}
 
     @cached_property
     def labels(self) -> list[Row]:
@@ -80,11 +80,13 @@ class LabelIndex:
         validated_models = set(validation["served_models"] or ()) if validation else set()
         return JudgeStatus(status, confusion, bool(validated_models and set(served_models) - validated_models))
 
-    def sampled(self, run: Run, criterion: str) -> dict[str, Row]:
-        """By case id, the rows of the random samples that belong to a run and that someone has begun."""
-        begun = {label["sample_id"] for label in self._every_label if label["criterion"] == criterion}
-        rows = (row for sample_id in sorted(begun) for row in self._store.rows(SAMPLES, part=sample_id))
-        return {row["case_id"]: row for row in rows if row["content_digest"] == run.content_digest}
+    def begun_samples(self, criterion: str) -> list[Row]:
+        """The rows of the random samples that someone has begun to label, each sample in the order drawn."""
+        if criterion not in self._begun:
+            begun = {label["sample_id"] for label in self._every_label if label["criterion"] == criterion}
+            rows = [row for sample_id in sorted(begun) for row in self._store.rows(SAMPLES, part=sample_id)]
+            self._begun[criterion] = rows
+        return self._begun[criterion]
 
     @cached_property
     def _every_label(self) -> list[Row]:

@@ -72,17 +72,3 @@ class PolicyFile:
     def read(cls, root: Path, path: Path) -> "PolicyFile":
         document = read_yaml(path)
         return cls(uris.portable(root, str(path.absolute())), document.parse(Policy), document)
-
-    def check(self, criteria: Collection[str], *, comparing: bool, hint: str = "") -> None:
-        """Refuse a policy that has no rule for the command, or whose rules name a metric that there is not."""
-        if self.document is None:
-            return
-        rules = {index: rule for index, rule in enumerate(self.policy.rules) if rule.compares == comparing}
-        if not rules:
-            kinds = "superiority, non_inferiority or equivalence" if comparing else "min, max or max_failures"
-            subject = "comparing two runs" if comparing else "one run"
-            raise self.document.error(("rules",), f"there is no rule for {subject}; add one with {kinds}.")
-        for index, rule in rules.items():
-            if rule.metric not in criteria:
-                problem = f"there is no metric {rule.metric}. {nearest(rule.metric, criteria)}{hint}"
-                raise self.document.error(("rules", index, "metric"), problem)

@@ -1,43 +1,59 @@
 """Measuring a run, deciding its gate, and recording both."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
+from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.config.suite import CONFIG_FILE
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.gate.decide import combine_exit_codes, decide_run
-from oloproof_pipeline.gate.evidence import RunEvidence
-from oloproof_pipeline.gate.measure import measure_run
+from oloproof_pipeline.gate.decide import as_trial, combine_exit_codes, decide_run
+from oloproof_pipeline.gate.evidence import JudgeStatus, RunEvidence
+from oloproof_pipeline.gate.measure import reported_metric
 from oloproof_pipeline.gate.results import Metric, Outcome
-from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.labels.index import agreement_columns
+from oloproof_pipeline.labels.index import LabelIndex, agreement_columns
+from oloproof_pipeline.media import uris
 from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.project.project import Project, StepSummary
-from oloproof_pipeline.release.evidence import RunVerdicts
-from oloproof_pipeline.release.rows import metric_row, rule_row
-from oloproof_pipeline.release.staleness import Changes, Recorded, changes_since, drift
-from oloproof_pipeline.store.records import versions
+from oloproof_pipeline.release.class_matrix import ClassMatrix, class_matrices
+from oloproof_pipeline.release.drift import drift_notes
+from oloproof_pipeline.release.evidence import run_evidence
+from oloproof_pipeline.release.policy_check import check_rules
+from oloproof_pipeline.release.rows import gate_columns, metric_row, rule_row, save_if_new
+from oloproof_pipeline.release.staleness import Changes, changes_since, stale_notes
+from oloproof_pipeline.release.verdicts import RunVerdicts
+from oloproof_pipeline.release.warnings import warnings_for
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
-from oloproof_pipeline.store.tables import DECISIONS, METRICS, STANDINGS, Table
-from oloproof_pipeline.values import digest_of, without_secrets
+from oloproof_pipeline.store.tables import DECISIONS, METRICS, STANDINGS
+from oloproof_pipeline.values import digest_of
+
+EvidenceState = Literal["current", "stale", "incomplete"]
 
 STOPPED = Outcome("BLOCK", 5)
-BACKFILL_HINT = " `oloproof backfill --criterion NAME` adds a new one to past runs."
+BACKFILL_HINT = (
+    " `oloproof backfill --criterion NAME` adds a new criterion to past runs;"
+    " a new entry under `metrics` takes a new run, which reuses all the work."
+)
 
 
 @dataclass(frozen=True)
 class GateReport:
-    """With no `policy`, nothing was gated. `notes` are sentences on stale files and on what has changed since."""
+    """With no `policy`, nothing was gated.
+
+    `notes` are sentences on stale files and on what has changed since. `warnings` belong beside the gate's result.
+    """
 
     run: Run
     policy: str | None
     outcome: Outcome
     metrics: list[Metric] = field(default_factory=list)
-    evidence: Literal["current", "stale", "incomplete"] = "current"
+    evidence: EvidenceState = "current"
     notes: list[str] = field(default_factory=list)
     inputs: list[RunEvidence] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    matrices: list[ClassMatrix] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -45,26 +61,99 @@ class RunMetrics:
     """A run's metrics, with the evidence and the state of the files that they were measured on."""
 
     run: Run
-    versions: dict[str, str]
+    verdicts: RunVerdicts
     inputs: list[RunEvidence]
     metrics: list[Metric]
     changes: Changes | None
     allow_stale: bool
 
+    @property
+    def versions(self) -> dict[str, str]:
+        return self.verdicts.versions
 
-def gate(project: Project, run: Run, *, allow_stale: bool = False) -> GateReport:
-    """Decide again from the store, against today's files, labels and policy, and record it if it differs."""
+
+def measure(
+    store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
+) -> RunMetrics:
+    """Aggregate a run's stored verdicts. `changes` is None where the files are out of reach."""
+    verdicts = RunVerdicts(store, run, None if allow_stale else changes)
+    inputs = run_evidence(verdicts, policy.policy.run_rules)
+    metrics = [reported_metric(entry, policy.policy) for entry in inputs]
+    return RunMetrics(run, verdicts, inputs, metrics, changes, allow_stale)
+
+
+def decide_on(measured: RunMetrics, policy: PolicyFile) -> GateReport:
+    """Apply a policy's rules to a run's metrics. Every decision on a run is made here."""
+    run, verdicts, changes, allow_stale = measured.run, measured.verdicts, measured.changes, measured.allow_stale
+    check_rules(policy, verdicts.definitions, comparing=False, hint=BACKFILL_HINT)
+    outcome = final_outcome(decide_run(measured.inputs, policy.policy), run, changes, allow_stale=allow_stale)
+    notes = stale_notes(changes, allow_stale=allow_stale)
+    return GateReport(
+        run,
+        policy.name,
+        outcome,
+        measured.metrics,
+        evidence="stale" if notes else "current",
+        notes=notes,
+        inputs=measured.inputs,
+        warnings=warnings_for(verdicts.store, run, measured.metrics, outcome.decisions),
+        matrices=class_matrices(verdicts.store, run, verdicts.slices),
+    )
+
+
+def decide(
+    store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
+) -> GateReport:
+    """Reads only the store, and writes nothing."""
     if run.status != "completed":
-        return decide(project.store, run, project.policy, None)
-    changes = changes_since(project, run.run_id)
-    report = decide(project.store, run, project.policy, changes, allow_stale=allow_stale)
-    record_gate(project.store, report, project.policy)
-    whose = [] if run.config == project.config_path.name else [f"This run came from {run.config}."]
-    return replace(report, notes=whose + report.notes + _drift_notes(project, run))
+        return unfinished_report(run, policy.name)
+    return decide_on(measure(store, run, policy, changes, allow_stale=allow_stale), policy)
+
+
+def gate(project: Project, run: Run, policy: PolicyFile | None = None, *, allow_stale: bool = False) -> GateReport:
+    """Decide again, against today's files and labels, and record the result if it differs."""
+    policy = policy or project.policy
+    if run.status != "completed":
+        return unfinished_report(run, policy.name)
+    measured = measure(project.store, run, policy, changes_since(project, run.run_id), allow_stale=allow_stale)
+    return _with_drift(project, record_gate(measured, policy))
+
+
+def record_gate(measured: RunMetrics, policy: PolicyFile) -> GateReport:
+    """Decide, and store the decision with the judges' statuses and the metrics that it rests on."""
+    store, report = measured.verdicts.store, decide_on(measured, policy)
+    save_standings(store, measured, policy)
+    save_metrics(store, measured, policy)
+    save_decisions(store, report, policy)
+    return report
+
+
+def preview(project: Project, run: Run, policy: PolicyFile | None = None, *, allow_stale: bool = False) -> GateReport:
+    """What `gate` would answer, under the run's own policy unless one is named. Nothing is recorded."""
+    policy = policy or (project.policy if project.options.policy else own_policy(project, run))
+    if run.status != "completed":
+        return unfinished_report(run, policy.name)
+    report = decide(project.store, run, policy, changes_since(project, run.run_id), allow_stale=allow_stale)
+    return _with_drift(project, report)
+
+
+def own_policy(project: Project, run: Run) -> PolicyFile:
+    """The policy that last decided a run, or the project's if none has."""
+    rows = project.store.rows(DECISIONS, run.run_id)
+    return recorded_policy(project, rows[0]) if rows else project.policy
+
+
+def recorded_policy(project: Project, decision: Row) -> PolicyFile:
+    """The file that a row of `decisions` or `comparisons` names, as it is today, or its stored copy if it is gone."""
+    name, copy = decision["policy"], decision["policy_json"]
+    path = name and uris.local_path(project.root, name)
+    if copy is None or os.path.isfile(path):
+        return project.read_policy(path)
+    return PolicyFile(name, Policy.model_validate_json(copy))
 
 
 def find_run(project: Project, name: str) -> Run:
-    """The run to gate. Who names a YAML file and `latest` must not get the answer for another file's system."""
+    """The run to gate. With --config, `latest` must not silently stand for a run of another file's system."""
     run = project.runs.find(name)
     if name == "latest" and project.config_path.name not in (CONFIG_FILE, run.config):
         raise ConfigError(
@@ -74,131 +163,71 @@ def find_run(project: Project, name: str) -> Run:
     return run
 
 
-def measure(
-    store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
-) -> RunMetrics:
-    """Aggregate a run's stored verdicts. `changes` is None where the files are out of reach."""
-    verdicts = RunVerdicts(store, run, None if allow_stale else changes)
-    inputs = verdicts.evidence(policy.policy.run_rules)
-    metrics = [measure_run(entry, policy.policy) for entry in inputs]
-    return RunMetrics(run, verdicts.versions, inputs, metrics, changes, allow_stale)
+def unfinished_report(run: Run, policy: str | None) -> GateReport:
+    note = f"The run is {run.status}, so it cannot be allowed. {run.stop_reason or ''}".strip()
+    return GateReport(run, policy, STOPPED, evidence="incomplete", notes=[note])
 
 
-def decide_on(measured: RunMetrics, policy: PolicyFile) -> GateReport:
-    """Apply a policy's rules to a run's metrics."""
-    run, changes, allow_stale = measured.run, measured.changes, measured.allow_stale
-    policy.check(measured.versions, comparing=False, hint=BACKFILL_HINT)
-    outcome = settled(decide_run(measured.inputs, policy.policy), run, changes, allow_stale=allow_stale)
-    notes = stale_notes(changes, allow_stale=allow_stale)
-    evidence: Literal["current", "stale"] = "stale" if notes else "current"
-    return GateReport(run, policy.name, outcome, measured.metrics, evidence, notes, measured.inputs)
-
-
-def decide(
-    store: Store, run: Run, policy: PolicyFile, changes: Changes | None, *, allow_stale: bool = False
-) -> GateReport:
-    """Reads only the store, and writes nothing."""
-    if run.status != "completed":
-        note = f"The run is {run.status}, so it cannot be allowed. {run.stop_reason or ''}".strip()
-        return GateReport(run, policy.name, STOPPED, evidence="incomplete", notes=[note])
-    return decide_on(measure(store, run, policy, changes, allow_stale=allow_stale), policy)
-
-
-def record_gate(store: Store, report: GateReport, policy: PolicyFile) -> None:
-    """Store a completed run's gate, with the standings and metrics that it rested on."""
-    measured = RunMetrics(report.run, versions(store, report.run.run_id), report.inputs, report.metrics, None, False)
-    save_standings(store, measured, policy)
-    save_metrics(store, measured, policy)
-    save_decisions(store, report, policy)
-
-
-def labels_digest(inputs: Sequence[RunEvidence]) -> str:
-    """Changes exactly when labels or validations give a run's gate something new."""
-    judged = (entry for entry in inputs if entry.judge and entry.scope is None)
-    return digest_of(
-        [(e.metric, [part and asdict(part) for part in (e.judge, e.sample, e.labelled_failing)]) for e in judged]
-    )
-
-
-def settled(outcome: Outcome, run: Run, changes: Changes | None, *, allow_stale: bool) -> Outcome:
-    """The outcome with the run's id in its advice, blocked if a file has changed."""
+def final_outcome(outcome: Outcome, run: Run, changes: Changes | None, *, allow_stale: bool) -> Outcome:
+    """The rules' outcome with the run's id in its advice, blocked if the run is a trial or a file has changed."""
+    if run.partial:
+        outcome = as_trial(outcome)
     decisions = tuple(replace(d, next_step=d.next_step.replace("{run}", run.run_id)) for d in outcome.decisions)
     if changes and changes.changed and not allow_stale:
         return Outcome("BLOCK", combine_exit_codes([outcome.exit_code, STOPPED.exit_code]), decisions)
     return replace(outcome, decisions=decisions)
 
 
-def stale_notes(changes: Changes | None, *, allow_stale: bool) -> list[str]:
-    def named(files: list[Recorded]) -> str:
-        uris = list(dict.fromkeys(file.uri for file in files))
-        return without_secrets(uris[0]) + (f" (and {quantity(len(uris) - 1, 'other file')})" if uris[1:] else "")
-
-    notes = []
-    if changes and changes.changed:
-        effect = "This was allowed by --allow-stale." if allow_stale else "That blocks the release: run again."
-        notes.append(f"{named(changes.changed)} is not the recorded content any more. {effect}")
-    if changes and changes.gone:
-        effect = "This was allowed by --allow-stale." if allow_stale else "The cases concerned count as missing."
-        notes.append(f"{named(changes.gone)} is gone. {effect}")
-    return notes
+def labels_digest(inputs: Sequence[RunEvidence]) -> str:
+    """Changes exactly when labels or validations give a run's gate something new."""
+    entries = []
+    for entry in inputs:
+        if entry.judge and entry.scope is None:
+            parts = [entry.sample, entry.labelled_failing, *entry.other_judges]
+            parts += [entry.inherited.evidence.sample] if entry.inherited else []
+            entries.append((entry.metric, [_judge_fields(entry.judge), *(part and asdict(part) for part in parts)]))
+    return digest_of(entries)
 
 
-def _drift_notes(project: Project, run: Run) -> list[str]:
-    """Held against the file that the run came from, which may not be the one that the command names."""
-    own = project if project.config_path.name == run.config else project.beside(run.config)
-    try:
-        differing = drift(own, run)
-    except ConfigError as error:
-        return [f"Today's configuration could not be compared with the run's: {error}"]
-    finally:
-        if own is not project:
-            own.close()
-    verbs = {"evaluators": "differ"}
-    return [
-        f"The {what} now {verbs.get(what, 'differs')} from the run's ({', '.join(names[:5])}). "
-        "This decision is for the run as it was."
-        for what, names in differing.items()
-    ]
+def current_labels_digest(store: Store, run: Run, labels: LabelIndex) -> str:
+    """What `decisions.labels_digest` would hold if the run were decided now."""
+    return labels_digest(run_evidence(RunVerdicts(store, run, labels=labels), sliced=False))
 
 
 def save_standings(store: Store, measured: RunMetrics, policy: PolicyFile) -> StepSummary:
     rows = [
-        {"criterion": entry.metric, "evaluator_version": measured.versions[entry.metric]}
-        | {"status": entry.judge.status, "model_changed": entry.judge.model_changed}
-        | agreement_columns(entry.judge.confusion, policy.policy)
-        for entry in measured.inputs
-        if entry.judge and entry.scope is None
+        {"criterion": criterion, "evaluator_version": version, "status": judge.status}
+        | {"model_changed": judge.model_changed}
+        | agreement_columns(judge.confusion, policy.policy)
+        for criterion, version in measured.versions.items()
+        if (judge := measured.verdicts.judge_status(criterion))
     ]
     return save_if_new(store, STANDINGS, measured.run.run_id, rows)
 
 
 def save_metrics(store: Store, measured: RunMetrics, policy: PolicyFile) -> StepSummary:
-    level = policy.policy.confidence_level
-    rows = [
-        metric_row(metric, level) | {"evaluator_version": measured.versions[metric.metric]}
-        for metric in measured.metrics
-    ]
+    verdicts, level = measured.verdicts, policy.policy.confidence_level
+    versions = {name: verdicts.version_of(definition) for name, definition in verdicts.definitions.items()}
+    rows = [metric_row(metric, level) | {"evaluator_version": versions[metric.metric]} for metric in measured.metrics]
     return save_if_new(store, METRICS, measured.run.run_id, rows)
 
 
 def save_decisions(store: Store, report: GateReport, policy: PolicyFile) -> StepSummary:
-    whole = gate_columns(report.policy, report.outcome, report.evidence) | {
-        "labels_digest": labels_digest(report.inputs)
-    }
+    whole = gate_columns(policy, report.outcome, report.evidence) | {"labels_digest": labels_digest(report.inputs)}
     level = policy.policy.confidence_level
     rows = [rule_row(decision) | metric_row(decision.metric, level) | whole for decision in report.outcome.decisions]
     return save_if_new(store, DECISIONS, report.run.run_id, rows)
 
 
-def gate_columns(policy: str | None, outcome: Outcome, evidence: str) -> Row:
-    action = outcome.action if policy else None
-    return {"policy": policy, "release_action": action, "exit_code": outcome.exit_code, "evidence": evidence}
+def _judge_fields(judge: JudgeStatus) -> Mapping[str, object]:
+    """Without `skipped` where there are none, so that the digests that earlier releases stored still match."""
+    fields = asdict(judge)
+    if not judge.confusion.skipped:
+        del fields["confusion"]["skipped"]
+    return fields
 
 
-def save_if_new(store: Store, table: Table, run_id: str, rows: list[Row], part: str = "rows") -> StepSummary:
-    """Write a small table unless its current rows say the same. History then holds changes, not repeats."""
-    current = store.rows(table, run_id, part)
-    same = len(current) == len(rows) and all(new.items() <= old.items() for old, new in zip(current, rows, strict=True))
-    if rows and not same:
-        store.write(table, [row | {"run_id": run_id} for row in rows], run_id, part)
-    return StepSummary(*(store.summary(table, run_id, part) if rows else None) or (0, digest_of([])))
+def _with_drift(project: Project, report: GateReport) -> GateReport:
+    run = report.run
+    whose = [f"This run came from {run.config}."] if run.config not in ("", project.config_path.name) else []
+    return replace(report, notes=whose + report.notes + drift_notes(project, run))

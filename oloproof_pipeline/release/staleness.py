@@ -1,26 +1,33 @@
-"""Whether a run's evidence is still what is on disk, and whether the project has moved on since."""
+"""Whether a run's evidence is still what is on disk."""
 
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
-from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.media import uris
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.store.arrays import column_batches, present
 from oloproof_pipeline.store.records import versions
-from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import MEDIA, OUTPUTS, VERDICTS
 from oloproof_pipeline.threads import Job, in_order
+from oloproof_pipeline.usercode.source import watched_files
 
 T = TypeVar("T")
 
 REMOTE_LOOKUPS_AT_ONCE = 16
+FILES_AT_ONCE = 100_000
 
 
 class Recorded(NamedTuple):
-    """A file that a case rests on. `criterion` is set for a reference; `digest` is None for a file that was absent."""
+    """A file that a case rests on.
+
+    `criterion` is set for a reference, and for a file that an evaluator read. `digest` is None if it was absent.
+    """
 
     position: int
     uri: str
@@ -37,7 +44,7 @@ class Changes:
     gone: list[Recorded]
     appeared: list[Recorded]
 
-    def lost_positions(self, criterion: str) -> set[int]:
+    def lost_positions(self, criterion: str | None) -> set[int]:
         return {file.position for file in self.gone if file.criterion in (None, criterion)}
 
 
@@ -53,46 +60,59 @@ def digests_now(project: Project, files: Iterable[tuple[T, str]]) -> Iterator[tu
 
 
 def recorded_files(project: Project, run_id: str) -> Iterator[Recorded]:
+    """The cases' media, the files that their inputs name, and their references."""
     store = project.store
-    yield from map(Recorded, *store.columns(MEDIA, run_id, ("position", "uri", "digest", "role")))
-    for position, named in enumerate(store.columns(OUTPUTS, run_id, ("named_files",))[0]):
+    for batch in column_batches(store, MEDIA, run_id, ("position", "uri", "digest", "role")):
+        yield from map(Recorded, *batch)
+    for position, named in present(store, OUTPUTS, run_id, "named_files"):
         yield from (Recorded(position, uri, digest, "input") for uri, digest in json.loads(named).items())
     for criterion in versions(store, run_id):
-        references = zip(
-            *store.columns(VERDICTS, run_id, ("reference_uri", "reference_digest"), criterion), strict=True
-        )
-        yield from (
-            Recorded(n, uri, digest, "reference", criterion) for n, (uri, digest) in enumerate(references) if uri
-        )
+        digests = dict(present(store, VERDICTS, run_id, "reference_digest", criterion))
+        for position, uri in present(store, VERDICTS, run_id, "reference_uri", criterion):
+            yield Recorded(position, uri, digests.get(position), "reference", criterion)
+
+
+def _evaluators_data_files(project: Project, run_id: str) -> Iterator[Recorded]:
+    """What Python evaluators opened. Their modules are left out: edited code is drift, and not changed evidence."""
+
+    @lru_cache(maxsize=1024)
+    def data_files(dependencies: str) -> dict[str, str]:
+        files = watched_files(project.root, json.loads(dependencies))
+        return {uri: digest for uri, digest in files.items() if not uri.endswith(".py")}
+
+    for criterion in versions(project.store, run_id):
+        for position, dependencies in present(project.store, VERDICTS, run_id, "dependencies", criterion):
+            for uri, digest in data_files(dependencies).items():
+                yield Recorded(position, uri, digest, "dependency", criterion)
 
 
 def changes_since(project: Project, run_id: str) -> Changes:
-    files = list(recorded_files(project, run_id))
-    now = dict(digests_now(project, ((uri, uri) for uri in dict.fromkeys(file.uri for file in files))))
+    files = chain(recorded_files(project, run_id), _evaluators_data_files(project, run_id))
     changes = Changes([], [], [])
-    for file in files:
-        if now[file.uri] != file.digest:
-            (changes.appeared if file.digest is None else changes.changed if now[file.uri] else changes.gone).append(
-                file
-            )
+    while batch := list(islice(files, FILES_AT_ONCE)):
+        now = dict(digests_now(project, ((uri, uri) for uri in dict.fromkeys(file.uri for file in batch))))
+        for file in batch:
+            if now[file.uri] == file.digest:
+                continue
+            if file.digest is None:
+                changes.appeared.append(file)
+            elif now[file.uri] is None:
+                changes.gone.append(file)
+            else:
+                changes.changed.append(file)
     return changes
 
 
-def drift(project: Project, run: Run) -> dict[str, list[str]]:
-    """What differs from the run's, under `dataset`, `system`, `code` and `evaluators`. Imports no project code."""
-    config, index = project.config, project.index
-    code = json.loads(run.code_files)
-    for late in set(project.store.columns(OUTPUTS, run.run_id, ("late_modules",))[0]):
-        code |= json.loads(late)
-    try:
-        added = [uri for uri in project.runner.code_paths() if uri not in code]
-    except ConfigError:
-        added = []
-    judged = versions(project.store, run.run_id)
-    differing = {
-        "dataset": [config.dataset.uri] if config.dataset.digest(index.digest) != run.dataset_digest else [],
-        "system": [project.config_path.name] if project.runner.digest != run.system_digest else [],
-        "code": [uri for uri, digest in code.items() if index.digest(uri) != digest] + added,
-        "evaluators": [name for name, evaluator in config.evaluators.items() if judged.get(name) != evaluator.version],
-    }
-    return {what: names for what, names in differing.items() if names}
+def stale_notes(changes: Changes | None, *, allow_stale: bool) -> list[str]:
+    def named(files: list[Recorded]) -> str:
+        first, *others = dict.fromkeys(file.uri for file in files)
+        return without_secrets(first) + (f" (and {quantity(len(others), 'other file')})" if others else "")
+
+    notes = []
+    if changes and changes.changed:
+        effect = "This was allowed by --allow-stale." if allow_stale else "That blocks the release: run again."
+        notes.append(f"{named(changes.changed)} is not the recorded content any more. {effect}")
+    if changes and changes.gone:
+        effect = "This was allowed by --allow-stale." if allow_stale else "The cases concerned count as missing."
+        notes.append(f"{named(changes.gone)} is gone. {effect}")
+    return notes

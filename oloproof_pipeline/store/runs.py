@@ -42,6 +42,7 @@ class Run:
     stop_reason: str | None = None
     content_digest: str | None = None
     replicates: int = 1
+    metrics: str = "{}"
     partial: str | None = None
     overrides: list[str] | None = None
     git_commit: str | None = None

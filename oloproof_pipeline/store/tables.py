@@ -24,22 +24,31 @@ _CONTENT: Column = (
     "Digest of the case's input, expected value, output and media. Labels hold to it.",
 )
 _FIGURE: tuple[Column, ...] = (
-    ("metric", TEXT, "The criterion."),
+    ("metric", TEXT, "A criterion, its `.pass_rate`, or an id under `metrics:`."),
     ("scope", TEXT, "A slice such as `metadata.shape=mug`; null for all cases."),
-    ("estimate", NUMBER, "The pass rate, or in a comparison its difference; null if nothing was observed."),
-    ("lower", NUMBER, "The interval's lower bound."),
-    ("upper", NUMBER, "The interval's upper bound."),
+    ("estimate", NUMBER, "The metric, or in a comparison its difference; null if nothing was observed."),
+    ("lower", NUMBER, "The interval's lower bound; null if too few cases give none."),
+    ("upper", NUMBER, "The interval's upper bound; null if too few cases give none."),
     ("method", TEXT, "The interval's method and its version."),
     ("confidence_level", NUMBER, "The interval's confidence level."),
     ("basis", TEXT, "What the figure rests on: `measured`, `judge` or `labels`."),
     ("judge_estimate", NUMBER, "The judge's own rate, where the basis is `labels`."),
     ("judge_lower", NUMBER, "Its lower bound."),
     ("judge_upper", NUMBER, "Its upper bound."),
-    ("observed", COUNT, "Cases that passed or failed; in a comparison, pairs."),
+    ("observed", COUNT, "Cases with a result; in a comparison, pairs."),
     ("failures", COUNT, "Cases that failed; in a comparison, those that got worse."),
     ("labelled", COUNT, "The run's own labels, where the basis is `labels`."),
     ("missing", COUNT, "Cases with no answer."),
     ("excluded", COUNT, "Cases to which the evaluator does not apply."),
+    ("duplicates", COUNT, "Observed cases that repeat another's input, expected value and output."),
+    ("flaky", COUNT, "Cases that passed in one replicate and failed in another."),
+    ("too_small", FLAG, "Whether a slice has fewer observed cases than `min_slice_support`."),
+    ("aggregation", TEXT, "`pass_rate`, `mean`, `ratio` or `quantile`; null in an older store, where it is the first."),
+    ("quantile", NUMBER, "Which quantile, such as 0.95."),
+    ("unit", TEXT, "Such as `dB` or `ms`; empty for a plain number."),
+    ("direction", TEXT, "Which is better: `higher` or `lower`."),
+    ("range_low", NUMBER, "The least value that a case can have; null if there is none."),
+    ("range_high", NUMBER, "The greatest."),
 )
 _RULE: tuple[Column, ...] = (
     ("rule_id", TEXT, "The policy's rule."),
@@ -54,6 +63,7 @@ _RULE: tuple[Column, ...] = (
 )
 _GATE: tuple[Column, ...] = (
     ("policy", TEXT, "The policy file; null if nothing was gated."),
+    ("policy_json", TEXT, "JSON: that policy as it was."),
     ("release_action", TEXT, "The whole gate: `ALLOW`, `WARN` or `BLOCK`."),
     ("exit_code", COUNT, "The whole gate's exit code."),
     ("evidence", TEXT, "`current`, or `stale` if a recorded file had changed or gone."),
@@ -71,6 +81,7 @@ _AGREEMENT: tuple[Column, ...] = (
     ("disputed_pass", COUNT, "Labels disagree with each other, and the judge passed."),
     ("disputed_fail", COUNT, "Labels disagree with each other, and the judge failed."),
     ("unjudged", COUNT, "Labelled cases on which the judge gave no answer."),
+    ("skipped", COUNT, "Sampled cases that were left blank before a later one was labelled."),
 )
 
 RUNS = Table("runs", "One row per run.", ("run_id",), (
@@ -95,6 +106,7 @@ RUNS = Table("runs", "One row per run.", ("run_id",), (
     ("git_dirty", FLAG, "Whether tracked files differed from that commit."),
     ("criteria", TEXTS, "The criteria that it began with, in order. A backfill may add others to `verdicts`."),
     ("slices", TEXTS, "The slices that it reports."),
+    ("metrics", TEXT, "JSON: its `metrics` and `min_slice_support`."),
     ("content_digest", TEXT, "Digest of every case's id and `content_key`; null until it completes."),
     ("started_at", TIME, "When it began."),
     ("finished_at", TIME, "When it completed or was found stopped."),
@@ -175,6 +187,7 @@ SAMPLES = Table("samples", "The cases drawn for labelling, one row each.", ("sam
     ("criterion", TEXT, "What is to be labelled."),
     ("purpose", TEXT, "`measurement` for a random draw, `review` for chosen cases."),
     ("seed", COUNT, "The seed of a random draw."),
+    ("draw_order", COUNT, "The row's place in the draw and in its sheet, from 0; null in an older store."),
     _CONTENT,
     ("content_digest", TEXT, "The run's. The sample belongs to every run that has the same."),
     ("labellable", FLAG, "False where the system gave no output, so that there is nothing to label."),
@@ -208,10 +221,10 @@ STANDINGS = Table("standings", "Where each of a run's judges stood when the run 
     *_AGREEMENT,
     ("model_changed", FLAG, "Whether another model answered than the one validated."),
 ))  # fmt: skip
-METRICS = Table("metrics", "One row per criterion, and per criterion and slice.", ("run_id",), (
+METRICS = Table("metrics", "One row per metric, and per metric and slice.", ("run_id",), (
     _RUN,
     *_FIGURE,
-    ("evaluator_version", TEXT, "The version whose verdicts were counted."),
+    ("evaluator_version", TEXT, "The version whose verdicts were counted; for a declared metric, a digest."),
 ))  # fmt: skip
 DECISIONS = Table("decisions", "A run's latest gate, one row per rule.", ("run_id",), (
     _RUN,
@@ -220,12 +233,13 @@ DECISIONS = Table("decisions", "A run's latest gate, one row per rule.", ("run_i
     *_GATE,
     ("labels_digest", TEXT, "Digest of what labels and validations gave to this gate."),
 ))  # fmt: skip
-COMPARISONS = Table("comparisons", "Two runs, one row per criterion and slice.", ("run_id", "baseline_run_id"), (
+COMPARISONS = Table("comparisons", "Two runs, one row per metric and slice.", ("run_id", "baseline_run_id"), (
     ("run_id", TEXT, "The candidate."),
     ("baseline_run_id", TEXT, "The baseline."),
     *_FIGURE,
-    ("better", COUNT, "Cases that failed in the baseline and pass in the candidate."),
+    ("better", COUNT, "Cases that failed in the baseline and pass in the candidate, or have a better score."),
     ("worse", COUNT, "The reverse."),
+    ("common_only", FLAG, "Whether `--common` left out the cases that cannot be paired."),
     ("rules", pa.list_(pa.struct([column[:2] for column in _RULE])), "Its rules, with the columns of `decisions`."),
     *_GATE,
 ))  # fmt: skip

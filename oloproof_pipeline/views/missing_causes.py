@@ -18,7 +18,7 @@ def missing_causes(store: Store, report: GateReport) -> Iterator[str]:
         error = shortened(errors[codes.index(code)], 300)
         yield f"The system gave no output for {quantity(count, 'case')} ({code}): {error}"
     for metric in report.metrics:
-        if metric.missing and metric.scope is None:
+        if metric.missing and metric.scope is None and store.files(VERDICTS, run_id, metric.metric):
             verdicts, reasons = store.columns(VERDICTS, run_id, ("code", "reason"), metric.metric)
             own = [None if failed else code for failed, code in zip(codes, verdicts, strict=True)]
             for code, count in Counter(filter(None, own)).items():

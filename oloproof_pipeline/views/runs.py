@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import lru_cache
 from typing import Generic, TypeVar
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.results import Outcome
 from oloproof_pipeline.project.config import PolicyFile
+from oloproof_pipeline.release.cases import slice_positions
 from oloproof_pipeline.release.comparing import Comparison, Pair, compare_stored
-from oloproof_pipeline.release.evidence import Layout
 from oloproof_pipeline.release.gating import GateReport, decide
 from oloproof_pipeline.release.rows import decision_of, metric_of
 from oloproof_pipeline.store.browsing import positions_with
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import CASES, COMPARISONS, DECISIONS, METRICS, OUTPUTS
+from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS, METRICS, OUTPUTS
 
 T = TypeVar("T")
 
@@ -75,12 +74,6 @@ def select_cases(store: Store, run: Run, criterion: str | None, status: str | No
     if status == "pass" and not criterion:
         chosen = sorted(set(chosen).difference(positions_with(store, run.run_id, None, ["fail", "missing"])))
     if scope and chosen:
-        layout = _layout(store, run.run_id, tuple(file.name for file in store.files(CASES, run.run_id)))
-        within = layout.slices(scope.partition("=")[0]).get(scope, [])
+        within = slice_positions(store, run, scope)
         chosen = sorted(set(within).intersection(chosen)) if status else within
     return chosen
-
-
-@lru_cache(maxsize=4)
-def _layout(store: Store, run_id: str, revisions: tuple[str, ...]) -> Layout:
-    return Layout(store.columns(CASES, run_id, ("metadata",))[0], ())

@@ -52,9 +52,8 @@ def test_judge_bars(keys, bars):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"rules": [rule(min=80)]}, "for 80%, write 0.8"),
         ({"rules": [rule(min="80%")]}, "no % sign"),
-        ({"rules": [rule(min=-0.1)]}, "from 0 to 1, not -0.1"),
+        ({"rules": [rule(min=0.5, max_excluded_fraction=-0.1)]}, "from 0 to 1, not -0.1"),
         ({"rules": [rule(max_failures=True)]}, "is a number, not true"),
         ({"rules": [rule()]}, "needs min, max or max_failures"),
         ({"rules": [rule(min=0.5, max=0.9)]}, "one rule for each limit"),
@@ -62,7 +61,6 @@ def test_judge_bars(keys, bars):
         ({"rules": [rule(kind="observed_count", min=0.5)]}, "takes max_failures"),
         ({"rules": [rule(kind="superiority", margin=0.1)]}, "compares with zero"),
         ({"rules": [rule(kind="equivalence")]}, "needs margin"),
-        ({"rules": [rule(kind="non_inferiority", margin=5)]}, "for 5%, write 0.05"),
         ({"rules": [rule(kind="non_inferiority", margin=0)]}, "margin above 0"),
         ({"rules": [rule(kind="superiority", direction="max")]}, "non_inferiority only"),
         ({"rules": [rule(min=0.5, scope="red")]}, "such as metadata.colour=red"),

@@ -1,0 +1,95 @@
+"""One metric's status and value at each position of a run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oloproof_pipeline.metrics.definitions import MetricDefinition
+from oloproof_pipeline.release.statuses import EXCLUDED, FAIL, MISSING, PASS, Mask, Statuses
+from oloproof_pipeline.release.verdicts import RunVerdicts
+from oloproof_pipeline.store import arrays
+from oloproof_pipeline.store.arrays import Floats
+from oloproof_pipeline.store.tables import OUTPUTS, VERDICTS
+
+TIMED_OUT = "system_timeout"
+
+
+@dataclass(frozen=True)
+class MetricValues:
+    """`values` is NaN unless the status is PASS or FAIL. Only a pass rate has FAIL: its values are 1 and 0.
+
+    A quantile of latency holds infinity for a call that timed out, and `longest` is the longest wait that was seen.
+    """
+
+    statuses: Statuses
+    values: Floats
+    weights: Floats | None = None
+    longest: float | None = None
+
+
+def metric_values(verdicts: RunVerdicts, definition: MetricDefinition) -> MetricValues:
+    if definition.spec.is_pass_rate:
+        statuses = combined([verdicts.statuses(name) for name in definition.criteria], definition, verdicts)
+        return MetricValues(statuses, np.select([statuses == PASS, statuses == FAIL], [1.0, 0.0], np.nan))
+    if definition.reads == "call":
+        return _call_values(verdicts, definition)
+    store, run_id, criterion = verdicts.store, verdicts.run.run_id, definition.criteria[0]
+    statuses, weights = verdicts.statuses(criterion), None
+    if definition.reads == "measurement":
+        values = arrays.measurement(store, run_id, criterion, definition.field)
+    else:
+        values = arrays.numbers(store, VERDICTS, run_id, "score", criterion)
+        values[np.isnan(values) & (statuses == FAIL)] = _worst_score(definition)
+    if definition.spec.aggregation == "ratio":
+        weights = arrays.numbers(store, VERDICTS, run_id, "weight", criterion)
+    values[statuses == MISSING] = np.nan
+    return _numeric(values, statuses == EXCLUDED, definition, weights)
+
+
+def combined(statuses: list[Statuses], definition: MetricDefinition, verdicts: RunVerdicts) -> Statuses:
+    """A pass rate's statuses, from its criteria's. `every_replicate` puts a case's at its first position."""
+    together: Statuses = np.maximum.reduce(statuses)
+    if definition.reads != "every_replicate":
+        return together
+    replicates = verdicts.run.replicates
+    by_case = np.full_like(together, EXCLUDED)
+    by_case[::replicates] = together.reshape(-1, replicates).max(axis=1)
+    return by_case
+
+
+def _worst_score(definition: MetricDefinition) -> float:
+    """What a case scores that failed without a score, as a damaged file does. With no range, it is missing."""
+    spec = definition.spec
+    worst = spec.low if spec.better == "higher" else spec.high
+    if worst is None:
+        return 1.0 if spec.aggregation == "ratio" else np.nan
+    return worst
+
+
+def _call_values(verdicts: RunVerdicts, definition: MetricDefinition) -> MetricValues:
+    store, run_id = verdicts.store, verdicts.run.run_id
+    indexes, codes = arrays.categories(store, OUTPUTS, run_id, "error_code", lambda code: code)
+    indexes = verdicts.whole(indexes, "outputs")
+    nothing = np.zeros(indexes.size, dtype=bool)
+    if definition.field != "latency_ms":
+        column = "call_cost_usd" if definition.field == "cost_usd" else definition.field
+        return _numeric(arrays.numbers(store, OUTPUTS, run_id, column), nothing, definition)
+    waits = arrays.numbers(store, OUTPUTS, run_id, "latency_s") * 1000
+    # A call that fails quickly must not make the system look fast.
+    failed = np.array([code is not None for code in codes], dtype=bool)[indexes]
+    found = _numeric(np.where(failed, np.nan, waits), nothing, definition)
+    timed_out = np.array([code == TIMED_OUT for code in codes], dtype=bool)[indexes]
+    if definition.spec.quantile is None or not timed_out.any():
+        return found
+    found.statuses[timed_out], found.values[timed_out] = PASS, np.inf
+    return MetricValues(found.statuses, found.values, None, float(np.nanmax(waits, initial=0.0)))
+
+
+def _numeric(
+    values: Floats, excluded: Mask, definition: MetricDefinition, weights: Floats | None = None
+) -> MetricValues:
+    spec = definition.spec
+    low, high = -np.inf if spec.low is None else spec.low, np.inf if spec.high is None else spec.high
+    usable = np.isfinite(values) & (values >= low) & (values <= high) & ~excluded
+    statuses = np.select([excluded, usable], [EXCLUDED, PASS], MISSING).astype(np.int8)
+    return MetricValues(statuses, np.where(usable, values, np.nan), weights)

@@ -1,0 +1,117 @@
+"""What the store says was decided for a run, and whether that still holds. Nothing here writes."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from oloproof_pipeline.gate.decide import combine_exit_codes
+from oloproof_pipeline.gate.results import Action, Outcome
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release import gating
+from oloproof_pipeline.release.comparing import Comparison, compare_stored
+from oloproof_pipeline.release.drift import drift_notes
+from oloproof_pipeline.release.gating import GateReport
+from oloproof_pipeline.release.gating import own_policy as own_policy
+from oloproof_pipeline.release.rows import decision_of, metric_of, metric_row, rule_row
+from oloproof_pipeline.release.staleness import changes_since
+from oloproof_pipeline.release.warnings import warnings_for
+from oloproof_pipeline.store.preference_tables import PREFERENCES
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS, METRICS
+
+Result = TypeVar("Result", GateReport, Comparison)
+
+NOT_GATED = Outcome("ALLOW", 0)
+_GRAVITY: tuple[Action, ...] = ("ALLOW", "WARN", "BLOCK")
+
+
+@dataclass(frozen=True)
+class StoredGate:
+    """A run's gate as it was recorded. `decided_at` is None where none is on record."""
+
+    report: GateReport
+    decided_at: datetime | None
+
+
+@dataclass(frozen=True)
+class RunAnswer:
+    """The gravest of a run's gate and its gated comparisons. `action` is None where nothing was gated."""
+
+    action: Action | None
+    exit_code: int
+    blocked_against: tuple[str, ...] = ()  # the baselines of the comparisons that blocked it
+
+
+@dataclass(frozen=True)
+class Freshness(Generic[Result]):
+    """`holds` says whether deciding `now` gives what is stored. `drift` tells how the project differs from the run."""
+
+    holds: bool
+    now: Result
+    drift: list[str]
+
+
+def stored_report(store: Store, run: Run) -> StoredGate:
+    if run.status != "completed":
+        return StoredGate(gating.unfinished_report(run, None), None)
+    metrics = [metric_of(row) for row in store.rows(METRICS, run.run_id)]
+    rows = store.rows(DECISIONS, run.run_id)
+    outcome = _outcome(rows, rows)
+    report = GateReport(run, None, outcome, metrics, warnings=warnings_for(store, run, metrics, outcome.decisions))
+    if not rows:
+        return StoredGate(report, None)
+    return StoredGate(replace(report, policy=rows[0]["policy"], evidence=rows[0]["evidence"]), rows[0]["created_at"])
+
+
+def run_answer(store: Store, run: Run) -> RunAnswer:
+    if run.status != "completed":
+        return RunAnswer(None, gating.STOPPED.exit_code)
+    names = ("release_action", "exit_code")
+    gates = [(*gate, None) for gate in zip(*store.columns(DECISIONS, run.run_id, names), strict=True)]
+    for table in (COMPARISONS, PREFERENCES):
+        gates += zip(*store.columns(table, run.run_id, (*names, "baseline_run_id")), strict=True)
+    gates = [gate for gate in gates if gate[0]]
+    return RunAnswer(
+        max((action for action, _, _ in gates), key=_GRAVITY.index, default=None),
+        combine_exit_codes(code for _, code, _ in gates),
+        tuple(dict.fromkeys(baseline for action, _, baseline in gates if baseline and action == "BLOCK")),
+    )
+
+
+def check_gate(project: Project, run: Run) -> Freshness[GateReport]:
+    """Decides again under the run's own policy, against today's files and labels."""
+    stored = stored_report(project.store, run).report
+    if run.status != "completed":
+        return Freshness(True, stored, [])
+    now = gating.decide(project.store, run, own_policy(project, run), changes_since(project, run.run_id))
+    holds = _gist(now.outcome, now.evidence) == _gist(stored.outcome, stored.evidence)
+    return Freshness(holds, now, drift_notes(project, run))
+
+
+def check_comparison(project: Project, candidate: Run, baseline: Run) -> Freshness[Comparison]:
+    """Compares again under the policy that the stored comparison had, if any, against today's files and labels."""
+    rows = project.store.rows(COMPARISONS, candidate.run_id, baseline.run_id)
+    policy = gating.recorded_policy(project, rows[0]) if rows else project.read_policy(None)
+    completed = candidate.status == "completed"
+    changes = changes_since(project, candidate.run_id) if completed else None
+    common = bool(rows and rows[0]["common_only"])
+    now = compare_stored(project.store, candidate, baseline, policy, changes, common=common)
+    stored = _outcome(rows, [row | rule for row in rows for rule in row["rules"]])
+    holds = _gist(now.outcome, now.evidence) == _gist(stored, rows[0]["evidence"] if rows else "current")
+    return Freshness(holds, now, drift_notes(project, candidate) if completed else [])
+
+
+def _outcome(rows: list[Row], rules: list[Row]) -> Outcome:
+    if not rows or rows[0]["release_action"] is None:
+        return NOT_GATED
+    return Outcome(rows[0]["release_action"], rows[0]["exit_code"], tuple(map(decision_of, rules)))
+
+
+def _gist(outcome: Outcome, evidence: str) -> object:
+    """What a gate says, without its advice."""
+    rules = {
+        decision.rule_id: rule_row(replace(decision, next_step="")) | metric_row(decision.metric, 0)
+        for decision in outcome.decisions
+    }
+    return outcome.action, outcome.exit_code, evidence, rules

@@ -1,0 +1,75 @@
+"""Sentences to show beside a gate's result, where it may not mean what its reader takes it to."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from oloproof_pipeline.gate.results import Decision, Metric
+from oloproof_pipeline.gate.wording import percent, quantity
+from oloproof_pipeline.store import arrays
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.store.tables import VERDICTS
+from oloproof_pipeline.values import shortened
+
+
+def warnings_for(store: Store, run: Run, metrics: Sequence[Metric], decisions: Sequence[Decision]) -> list[str]:
+    overall = [metric for metric in metrics if metric.scope is None]
+    # A rule's slice can be mostly excluded where the whole run is not.
+    gated_slices = dict.fromkeys(decision.metric for decision in decisions if decision.metric.scope)
+    return [
+        *_mostly_excluded(store, run, [*overall, *gated_slices]),
+        *filter(None, map(_backwards, decisions)),
+        *_duplicates(overall),
+    ]
+
+
+def _mostly_excluded(store: Store, run: Run, metrics: Sequence[Metric]) -> Iterator[str]:
+    for metric in metrics:
+        cases = metric.observed + metric.missing + metric.excluded
+        if 2 * metric.excluded > cases:
+            where = f" in {metric.scope}" if metric.scope else ""
+            cause = _exclusion_cause(store, run, metric.metric)
+            yield (
+                f"{metric.metric} leaves out {metric.excluded:,} of {quantity(cases, 'case')}{where}{cause}. "
+                "To block on that, set max_excluded_fraction."
+            )
+
+
+def _exclusion_cause(store: Store, run: Run, criterion: str) -> str:
+    """The reason given for the first excluded case. A declared metric has no verdicts, and its criteria say it."""
+    indexes, is_excluded = arrays.categories(
+        store, VERDICTS, run.run_id, "status", lambda s: s == "excluded", criterion
+    )
+    if True not in is_excluded:
+        return ""
+    position = int(np.argmax(indexes == is_excluded.index(True)))
+    reason = store.at(VERDICTS, run.run_id, [position], criterion)[position]["reason"]
+    return f": {shortened(reason, 200).rstrip('.')}" if reason else ""
+
+
+def _backwards(decision: Decision) -> str | None:
+    """A rule that only a result that is too good can break is usually a slip."""
+    metric, spec = decision.metric.metric, decision.metric.spec
+    one_sided = (decision.floor is None) != (decision.ceiling is None)
+    if not one_sided or (decision.ceiling is None) == (spec.better == "higher"):
+        return None
+    if spec.is_pass_rate and decision.kind == "interval_threshold":
+        return (
+            f"Rule {decision.rule_id} sets max on a pass rate: it asks that at most {percent(decision.ceiling)} of "
+            f"cases pass {metric}, and holds when every case fails. To limit failures, use min or max_failures."
+        )
+    # A declared metric, such as loudness, may have no better direction, and a limit on each side.
+    if spec.aggregation == "ratio":
+        return f"For {metric}, {spec.better} is better, yet rule {decision.rule_id} holds however bad it gets."
+    return None
+
+
+def _duplicates(metrics: Sequence[Metric]) -> Iterator[str]:
+    most = max(metrics, key=lambda metric: metric.duplicates, default=None)
+    if most and most.duplicates:
+        yield (
+            f"{most.duplicates:,} of {quantity(most.observed, 'case')} are duplicates: identical to another in input, "
+            f"expected value and output. "
+            f"The intervals rest on {quantity(most.observed - most.duplicates, 'distinct case')}."
+        )
