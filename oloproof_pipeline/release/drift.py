@@ -41,7 +41,8 @@ def drift_notes(project: Project, run: Run) -> list[str]:
     """Held against the file that the run came from, which may not be the one that the command names."""
     if not run.config:
         return []
-    own = project if project.config_path.name == run.config else project.beside(run.config)
+    same_file = project.config_path.name == run.config and list(project.options.overrides) == (run.overrides or [])
+    own = project if same_file else project.beside(run.config, run.overrides)
     try:
         differing = drift(own, run)
     except ConfigError as error:
