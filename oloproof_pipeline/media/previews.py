@@ -66,7 +66,8 @@ def browsers_show(file: MediaFile) -> bool:
         video = containers.main_stream(file, container.streams.video)
         streams = filter(None, (video, containers.main_stream(file, container.streams.audio)))
         codecs = {stream.codec_context.codec.canonical_name for stream in streams}
-        return codecs <= _PLAYED[found.name] and (video is None or video.pix_fmt in ("yuv420p", "yuvj420p"))
+        usual_pixels = video is None or video.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
+        return codecs <= _PLAYED[found.name] and usual_pixels
 
 
 def playable_preview(file: MediaFile) -> tuple[bytes, str]:
@@ -90,7 +91,7 @@ def playable_preview(file: MediaFile) -> tuple[bytes, str]:
             width, height = (max(2, round(side * scale / 2) * 2) for side in display.scaled)
             image = display.upright(converter.image(frame, (width, height)))
             if last < 0:
-                video.width, video.height = image.size
+                video.codec_context.width, video.codec_context.height = image.size
             small = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
             last = small.pts = max(last + 1, round(start * 1000))
             small.time_base = _MILLISECOND

@@ -152,15 +152,15 @@ def _decoded(file: MediaFile, container: InputContainer) -> Iterator[av.AudioFra
     if stream is None:
         return
     label, demuxer = file.item.label, container.format.name
-    limits.enforce(label, stream.sample_rate, limits.MAX_SAMPLE_RATE, "samples a second")
-    limits.enforce(label, stream.channels, limits.MAX_CHANNELS, "channels")
+    limits.enforce(label, stream.codec_context.sample_rate, limits.MAX_SAMPLE_RATE, "samples a second")
+    limits.enforce(label, stream.codec_context.channels, limits.MAX_CHANNELS, "channels")
     if demuxer not in ("wav", "mp3", "aac") and stream.duration and stream.time_base:
         # These three may state a placeholder or an estimate.
         limits.enforce(label, float(stream.duration * stream.time_base), limits.MAX_SECONDS, "seconds")
     # Many MP3 encoders write wrong checksums, which players ignore.
     stream.codec_context.options = {"err_detect": "explode"} if demuxer == "mp3" else dict(containers.STRICT)
     bits = re.fullmatch(r"pcm_[suf](\d+)(?:le)?", stream.codec_context.name) if demuxer == "wav" else None
-    width = int(bits[1]) // 8 * stream.channels if bits else 0
+    width = int(bits[1]) // 8 * stream.codec_context.channels if bits else 0
     for index, packet in enumerate(containers.packets(container, stream)):
         if width and packet.size % width:
             packet = _whole_samples(packet, width)

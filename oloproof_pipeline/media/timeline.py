@@ -35,7 +35,7 @@ def _timeline(file: MediaFile) -> Timeline | None:
         stream = containers.main_stream(file, container.streams.video)
         if stream is None:
             return None
-        pixels = stream.width * stream.height or _stated_pixels(file, stream.index)
+        pixels = _pixels(stream) or _stated_pixels(file, stream.index)
         limits.enforce(label, pixels, limits.MAX_FRAME_PIXELS, "pixels a frame")
         by_order = container.format.name == "avi"
         for packet in container.demux(stream):
@@ -68,10 +68,14 @@ def _timeline(file: MediaFile) -> Timeline | None:
     return Timeline(start, times - start, rate, end - start)
 
 
+def _pixels(stream: av.VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height
+
+
 def _stated_pixels(file: MediaFile, index: int) -> int:
     """A decoder that refuses a frame's size also forgets it, so read the header again with no decoder."""
     with containers.opened(file, codec_whitelist="none") as container:
-        return next((stream.width * stream.height for stream in container.streams.video if stream.index == index), 0)
+        return next((_pixels(stream) for stream in container.streams.video if stream.index == index), 0)
 
 
 def _picture_length(stream: av.VideoStream, times: NDArray[np.float64], last_s: float, tick: float) -> float:

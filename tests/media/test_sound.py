@@ -67,7 +67,12 @@ def test_a_streamed_rf64(tmp_path):
 @pytest.mark.parametrize("name", ["mp3", "m4a", "ogg", "flac", "webm"])
 @pytest.mark.parametrize("rate", [16000, 48000])
 def test_encoder_delay_and_padding_do_not_count(tmp_path, name, rate):
-    path = clip(tmp_path / f"a.{name}", sound=tone(1, rate=rate), rate=rate)
+    path = tmp_path / f"a.{name}"
+    if name == "mp3":
+        # av 19 may write a wrong delay into an MP3's header.
+        run_tool("ffmpeg", "-i", wav(tmp_path / "a.wav", tone(1, rate=rate), rate), path)
+    else:
+        clip(path, sound=tone(1, rate=rate), rate=rate)
     assert inspect_recording(recorded(path)).duration_s == pytest.approx(1, abs=1e-4)
 
 

@@ -100,14 +100,15 @@ def clip(path, frames=(), *, fps=10, times=None, sound=None, rate=48000, rotatio
     with av.open(target, "w", MUXERS.get(path.suffix, path.suffix[1:]), container_options=muxer) as container:
         if frames:
             video = container.add_stream(VIDEO_CODECS.get(path.suffix, "libx264"), fps)
-            video.width, video.height = frames[0].size
-            video.bit_rate = 300_000
+            encoder = video.codec_context
+            encoder.width, encoder.height = frames[0].size
+            encoder.bit_rate = 300_000
             # With its macroblock tree, x264 does not always give the same bytes for the same frames.
-            video.options = {"mbtree": "0"} if video.name == "libx264" else {}
+            encoder.options = {"mbtree": "0"} if encoder.name == "libx264" else {}
             if times:
-                video.codec_context.time_base = Fraction(1, 1000)
+                encoder.time_base = Fraction(1, 1000)
             if aspect:
-                video.codec_context.sample_aspect_ratio = aspect
+                encoder.sample_aspect_ratio = aspect
             if rotation:
                 video.set_display_rotation(rotation)
         if sound is not None:

@@ -27,7 +27,8 @@ def preview(case, frame_rate=None, sound_codecs=None):
     with av.open(upload) as source, av.open(path, "w", options={"movflags": "faststart"}) as target:
         rate = Fraction(frame_rate or source.streams.video[0].guessed_rate)
         video = target.add_stream("libx264", rate, {"preset": "veryfast"}, width=WIDTH, height=HEIGHT, thread_count=1)
-        sounds = [sound for sound in source.streams.audio if not sound_codecs or sound.codec.name in sound_codecs][:1]
+        tracks = source.streams.audio[:1]
+        sounds = [sound for sound in tracks if not sound_codecs or sound.codec_context.name in sound_codecs]
         audio = target.add_stream("aac", 48_000, layout="mono") if sounds else None
         frames = 0
         for frame in source.decode(source.streams.video[0], *sounds):
