@@ -11,9 +11,9 @@ import dagster as dg
 from oloproof_pipeline.automation import label_sensor, media_sensor
 from oloproof_pipeline.config.deployment import Watch
 from oloproof_pipeline.errors import OloproofError
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.store.runs import new_run_id
-from oloproof_pipeline.values import without_secrets
 
 from .names import Names
 

@@ -12,7 +12,7 @@ OloproofError
 └── TransientError        raised by a system that wants to be retried
 """
 
-from oloproof_pipeline.values import without_secrets
+from oloproof_pipeline.network.urls import without_secrets
 
 
 class OloproofError(Exception):

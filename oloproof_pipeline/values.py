@@ -11,7 +11,6 @@ ABSENT: Final[Any] = object()
 MAX_DEPTH = 64
 
 _INLINE = re.compile(r";base64,([A-Za-z0-9+/=]{64,})")
-_ADDRESS = re.compile(r"((?:https?|s3)://)(?:[^/?\s]*@)?([^?\s\"]*)(?:\?[^\s\"]*)?", re.IGNORECASE)
 _one_line = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -72,11 +71,6 @@ def without_inline_media(text: str) -> str:
     if ";base64," not in text:
         return text
     return _INLINE.sub(lambda found: f";base64,[not stored, {digest_of_bytes(found[1].encode())}]", text)
-
-
-def without_secrets(text: str) -> str:
-    """Text whose addresses have lost their password and their query, which may be a signature."""
-    return _ADDRESS.sub(r"\1\2", text)
 
 
 def shortened(text: str, limit: int = 200) -> str:

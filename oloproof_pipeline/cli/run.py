@@ -24,8 +24,8 @@ from oloproof_pipeline.engine.dry_run import estimate_run
 from oloproof_pipeline.engine.run import RunResult
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project, StepSummary
-from oloproof_pipeline.values import without_secrets
 from oloproof_pipeline.views.missing_causes import missing_causes
 
 SET_HELP = "Override one key of the YAML file for this run, such as system.config.checkpoint=ck1."

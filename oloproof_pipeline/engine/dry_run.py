@@ -26,6 +26,9 @@ class RunEstimate:
 
 def estimate_run(project: Project) -> RunEstimate:
     preflight(project)
+    for evaluator in project.config.evaluators.values():
+        for warning in evaluator.warnings():
+            project.progress.note(warning)
     with project.config.at("system"):
         project.runner.declared()
     executions, replicates = Executions(project, code_files(project)), project.config.suite.replicates

@@ -191,6 +191,10 @@ class Evaluator(Block):
     def preflight(self) -> None:
         """Raise ConfigError for what would fail every case, such as an unset key. Runs before any paid call."""
 
+    def warnings(self) -> list[str]:
+        """What is probably a mistake in the options. A dry run shows them; `open` passes them to `Services.warn`."""
+        return []
+
     def admit(self, item: MediaItem) -> None:
         """Raise ConfigError if these options can never evaluate a file that it sees. Runs before any judging."""
 

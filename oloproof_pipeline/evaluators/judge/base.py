@@ -114,7 +114,6 @@ class ModelJudge(JudgeOptions, Evaluator):
             self.check_can_hear(self.criterion, item.label)
 
     def warnings(self) -> list[str]:
-        """What is probably a mistake in the options."""
         placeholder = _PLACEHOLDER.search(self.rubric)
         if placeholder is None:
             return []
