@@ -38,7 +38,7 @@ def new_run(project: Project, run_id: str) -> Run:
     config, runner, options = project.config, project.runner, project.options
     dataset_digest = config.dataset.digest(project.index.digest)
     git_commit, git_dirty = git_state(project.root)
-    with config.at("system", "http" if runner.block.http else "callable"):
+    with config.at("system", runner.block.kind):
         declared = runner.declared()
     return Run(
         run_id=run_id,

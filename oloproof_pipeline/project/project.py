@@ -162,6 +162,7 @@ class Project:
                 self.index.measure,
                 concurrency=suite.concurrency.system,
                 jobs_folder=cache_folder(self.store, "jobs"),
+                dataset_folder=self.config.dataset.folder,
                 fresh=self.options.fresh,
             )
 

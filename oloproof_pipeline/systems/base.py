@@ -1,6 +1,7 @@
 """What every way of bringing a system has in common."""
 
 import re
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,19 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from oloproof_pipeline.config.patterns import pieces_of
+from oloproof_pipeline.config.served_model import UNVERSIONED
 from oloproof_pipeline.config.system import System
-from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.network.retries import MAX_RETRY_AFTER_S
+from oloproof_pipeline.network.urls import url_identity
 from oloproof_pipeline.records import Case
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.usercode.source import relative_uri
-from oloproof_pipeline.values import digest_of
+from oloproof_pipeline.values import ABSENT, digest_of, lookup, strings_in
 
 TRIES = 3
 FIRST_WAIT_S = 0.5
 GIVE_UP_RETRYING_AFTER = 8
 # Whole words only: X-Max-Tokens and X-Author may change the answer.
 SECRET_HEADER = re.compile("(auth|authorization|key|token|secret|cookie|signature|password)(?![a-z])", re.IGNORECASE)
-_SECRET_IN_URL = re.compile(r"(?<=://)[^/?@]*@|(?<=[?&])(api[_-]?key|access[_-]?token|token)=[^&]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,7 @@ class Execution:
     code: str | None = None
     error: str | None = None
     transient: bool = False
+    retry_after_s: float | None = None
 
 
 class Runner(ABC):
@@ -45,17 +50,26 @@ class Runner(ABC):
 
     def __init__(self, root: Path, block: System) -> None:
         self.root, self.block = root, block
+        self.closed = threading.Event()
         self._failures_in_a_row = 0
 
     @cached_property
     def digest(self) -> str:
         """The `system` block, without timeouts and secrets. Needs no import and no environment."""
-        left_out: dict[str, Any] = {"timeout_s": True, "http": {"timeout_s", "headers"}}
+        left_out: dict[str, Any] = {
+            "timeout_s": True,
+            "http": {"timeout_s": True, "headers": True, "poll": {"interval_s"}},
+            "model": UNVERSIONED,
+        }
         headers = self.block.http.headers if self.block.http else {}
         public = {name.lower(): value for name, value in headers.items() if not SECRET_HEADER.search(name)}
         block = self.block.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
         if self.block.http:
-            block["http"]["url"] = _SECRET_IN_URL.sub("", self.block.http.url)
+            http = block["http"]
+            for holder in filter(None, (http, http.get("poll"))):
+                holder["url"] = url_identity(holder["url"])
+            if "version" in http and "version" not in block:
+                block["version"] = http.pop("version")
         return digest_of([block, public])
 
     def start(self) -> None:  # noqa: B027
@@ -83,6 +97,21 @@ class Runner(ABC):
         """Where this case's files are expected, if that is known before the call."""
         return ()
 
+    def values_of(self, case: Case) -> dict[str, Any]:
+        """What the fields of a pattern stand for."""
+        return {"id": case.id, "replicate": case.replicate, "input": case.input, "config": self.block.config or {}}
+
+    def check_config_fields(self, patterns: list[Any]) -> None:
+        """Raises ConfigError for a `{config.x}` that would fail every case."""
+        for pattern in strings_in(patterns):
+            for piece in pieces_of(pattern):
+                if piece.source == "config" and lookup({"config": self.block.config or {}}, piece.text) is ABSENT:
+                    raise ConfigError(f"{{{piece.text}}} is used, but system.config has no such key.")
+
+    def check_open(self) -> None:
+        if self.closed.is_set():
+            raise RunStopped("The run has ended.")
+
     def execute(self, case: Case, run_id: str) -> Execution:
         """The call, tried again after a transient error, unless the system seems to be down."""
         execution = self.call(case, run_id)
@@ -95,10 +124,23 @@ class Runner(ABC):
         # Set up only after a failure, since it takes longer than a quick call does.
         import tenacity
 
+        def asked_wait_s(state: tenacity.RetryCallState) -> float:
+            return (state.outcome and state.outcome.result().retry_after_s) or 0
+
+        def gives_up(state: tenacity.RetryCallState) -> bool:
+            seems_down = self._failures_in_a_row >= GIVE_UP_RETRYING_AFTER and not asked_wait_s(state)
+            return state.attempt_number >= TRIES or seems_down or asked_wait_s(state) > MAX_RETRY_AFTER_S
+
+        def sleep(seconds: float) -> None:
+            self.closed.wait(seconds)
+            self.check_open()
+
+        backoff = tenacity.wait_exponential(FIRST_WAIT_S)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_result(lambda execution: execution.transient),
-            stop=lambda state: state.attempt_number >= TRIES or self._failures_in_a_row >= GIVE_UP_RETRYING_AFTER,
-            wait=tenacity.wait_exponential(FIRST_WAIT_S),
+            stop=gives_up,
+            wait=lambda state: max(backoff(state), asked_wait_s(state)),
+            sleep=sleep,
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         made = [first]
@@ -116,8 +158,9 @@ class Runner(ABC):
         """The model that a call pays for, by its name in `pricing`."""
         return None
 
-    def close(self) -> None:  # noqa: B027
-        """End whatever `start` began."""
+    def close(self) -> None:
+        """End the calls in flight, and whatever `start` began."""
+        self.closed.set()
 
     def _files_matching(self, pattern: str) -> Iterable[str]:
         import glob

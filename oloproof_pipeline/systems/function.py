@@ -40,6 +40,7 @@ class FunctionRunner(Runner):
         return _execution(self._host.call(self._request(case, run_id), self._timeout_s))
 
     def close(self) -> None:
+        super().close()
         self._host.close()
 
     @property

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from oloproof_pipeline.config.system import System
 from oloproof_pipeline.systems.base import Runner
+from oloproof_pipeline.systems.case_files import InputFiles
 
 
 def runner_for(
@@ -12,19 +13,30 @@ def runner_for(
     block: System,
     measure: Callable[[str], tuple[str, int]],
     *,
+    jobs_folder: Path,
     concurrency: int = 8,
-    jobs_folder: Path | None = None,
+    dataset_folder: str = "",
     fresh: bool = False,
 ) -> Runner:
-    """`measure` gives a file's digest and size. `jobs_folder` is where submitted jobs are noted, to be resumed."""
+    """`measure` gives a file's digest and size. `jobs_folder` is where submitted jobs are stored, to be resumed."""
+    inputs = InputFiles(root, measure, dataset_folder)
     if block.http:
+        from oloproof_pipeline.systems.jobs import SubmittedJobs
         from oloproof_pipeline.systems.service import ServiceRunner
 
-        return ServiceRunner(root, block, block.http)
+        return ServiceRunner(block, block.http, inputs, SubmittedJobs(jobs_folder), fresh=fresh)
+    if block.command:
+        from oloproof_pipeline.systems.command import CommandRunner
+
+        return CommandRunner(block, block.command, inputs)
+    if block.model:
+        from oloproof_pipeline.systems.model import ModelRunner
+
+        return ModelRunner(block, block.model, inputs, concurrency)
     if block.files:
         from oloproof_pipeline.systems.files import FilesRunner
 
-        return FilesRunner(root, block, measure)
+        return FilesRunner(block, inputs)
     from oloproof_pipeline.systems.function import FunctionRunner
     from oloproof_pipeline.usercode.host import ChildHost
 

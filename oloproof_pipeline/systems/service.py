@@ -1,145 +1,256 @@
-"""A system behind an HTTP address."""
+"""A system behind an HTTP address: one request, or a job that is submitted and then polled."""
 
-import base64
-import binascii
-import json
-import os
-import re
+import mimetypes
+import threading
 import time
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import httpx
-from pydantic import ValidationError
 
-from oloproof_pipeline.config.system import HttpSystem, System
-from oloproof_pipeline.errors import ConfigError, NoAnswer
-from oloproof_pipeline.media import formats
+from oloproof_pipeline.config.patterns import Values, fill_json, fill_url
+from oloproof_pipeline.config.system import HttpSystem, Poll, System
+from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.network.urls import url_identity
 from oloproof_pipeline.records import Case
 from oloproof_pipeline.systems.base import SECRET_HEADER, Execution, Runner
-from oloproof_pipeline.usercode.recorder import CaseRecorder, media_file
-from oloproof_pipeline.values import ABSENT, as_text, lookup, shortened, to_json, too_deep
+from oloproof_pipeline.systems.case_files import InputFiles, format_of_reply, recorded_media, save_output
+from oloproof_pipeline.systems.jobs import SubmittedJobs
+from oloproof_pipeline.systems.service_client import RequestFailed, ServiceClient, ServiceReply, resolved
+from oloproof_pipeline.systems.service_replies import output_of
+from oloproof_pipeline.usercode.recorder import CaseRecorder
+from oloproof_pipeline.values import ABSENT, as_text, digest_of, lookup, strings_in, to_json
 
 DEFAULT_TIMEOUT_S = 30
-MAX_REPLY_BYTES = 128 * 2**20
+DEFAULT_JOB_TIMEOUT_S = 600
+SHORTEST_POLL_TIMEOUT_S = 5
+# How long closing waits for submissions in flight, whose jobs would otherwise be lost.
+CLOSING_WAIT_S = 5
+_GONE = (404, 410)
 
 
 class ServiceRunner(Runner):
-    def __init__(self, root: Path, block: System, http: HttpSystem) -> None:
-        super().__init__(root, block)
-        self._http = http
-        self._timeout_s = http.timeout_s or block.timeout_s or DEFAULT_TIMEOUT_S
-        self._address = str(httpx.URL(http.url).copy_with(userinfo=b"", query=None))
-        self._client = httpx.Client(timeout=self._timeout_s, limits=httpx.Limits(max_connections=None))
+    """With `fresh`, a job from an earlier run is not resumed, since the service may have been deployed again."""
+
+    def __init__(
+        self, block: System, http: HttpSystem, inputs: InputFiles, jobs: SubmittedJobs, *, fresh: bool = False
+    ) -> None:
+        super().__init__(inputs.root, block)
+        self._http, self._inputs, self._jobs, self._fresh = http, inputs, jobs, fresh
+        self._timeout_s = (
+            http.timeout_s or block.timeout_s or (DEFAULT_JOB_TIMEOUT_S if http.poll else DEFAULT_TIMEOUT_S)
+        )
+        # A submission that is given up on may still start a job.
+        request_timeout_s = max(self._timeout_s, DEFAULT_TIMEOUT_S) if http.poll else self._timeout_s
+        self._client = ServiceClient(http, request_timeout_s, self.closed)
+        self._submitted: set[str] = set()
+        self._finished: dict[tuple[str, int], str] = {}
+        self._cached: set[str] = set()
+        self._submitting, self._submissions = threading.Condition(), 0
 
     def declared(self) -> dict[str, Any]:
+        http = self._http
+        self.check_config_fields([http.url, http.body, http.multipart, http.poll and http.poll.url])
         # A header such as X-Model: ${MODEL} chooses the system, so its value is part of the key.
-        public = {name: value for name, value in self._headers().items() if not SECRET_HEADER.search(name)}
-        return super().declared() | {"headers": public}
+        public = {name: value for name, value in self._client.headers().items() if not SECRET_HEADER.search(name)}
+        return super().declared() | {"version": self.block.version or http.version, "headers": public}
+
+    def files_of(self, case: Case) -> Iterable[str]:
+        try:
+            return [value for _, value, is_file in self._form(self.values_of(case)) if is_file]
+        except NoAnswer:
+            return ()
 
     def call(self, case: Case, run_id: str) -> Execution:
-        started = time.perf_counter()
+        recorder, started = CaseRecorder(self.root, run_id, case.id, case.replicate), time.perf_counter()
+        resumed = False
         try:
-            status, body = self._request(case)
-            if not 200 <= status < 300:
-                problem = f"{self._address} answered {status}: {self._quoted(body)}"
-                return Execution(code="system_error", error=problem, transient=status in (408, 429) or status >= 500)
-            recorder = CaseRecorder(self.root, run_id, case.id, case.replicate)
-            output = self._read(body, recorder)
-        except httpx.TimeoutException:
-            return Execution(
-                code="system_timeout", error=f"{self._address} gave no answer within {self._timeout_s:g} s"
-            )
-        except httpx.HTTPError as error:
-            return Execution(code="system_error", error=f"{self._address} cannot be reached: {error}", transient=True)
+            recorder.media(self._inputs.item(uri) for uri in self.files_of(case) if _is_media(uri))
+            if self._http.poll or self._http.media_url:
+                output, resumed = self._job_output(case, recorder)
+            else:
+                output = self._output(self._submit(case), recorder)
+        except RequestFailed as error:
+            return Execution(code=error.code, error=str(error), transient=error.transient, retry_after_s=error.wait_s)
         except NoAnswer as error:
             return Execution(code=error.code, error=str(error))
-        media = [item.model_dump(exclude_none=True) for item in recorder.items]
-        return Execution(output, media, latency_s=time.perf_counter() - started)
+        # Nobody saw when a resumed job finished.
+        return Execution(output, recorded_media(recorder), latency_s=None if resumed else time.perf_counter() - started)
+
+    def kept(self, case: Case) -> None:
+        if key := self._finished.pop((case.id, case.replicate), None):
+            self._cached.add(key)
 
     def close(self) -> None:
+        super().close()
+        with self._submitting:
+            self._submitting.wait_for(lambda: not self._submissions, CLOSING_WAIT_S)
         self._client.close()
+        # Not before now: the cache is written at intervals, and a kill in between would lose the job and its result.
+        while self._cached:
+            self._jobs.remove(self._cached.pop())
 
-    def _headers(self) -> dict[str, str]:
-        def variable(found: re.Match[str]) -> str:
-            if found[1] not in os.environ:
-                raise ConfigError(f"a header needs the environment variable {found[1]}, which is not set.")
-            return os.environ[found[1]]
+    def _submit(self, case: Case) -> ServiceReply:
+        values = self.values_of(case)
+        url = fill_url(self._http.url, values)
+        if not self._http.multipart:
+            body = case.input if self._http.body is None else fill_json(self._http.body, values)
+            return self._client.submit(url, content=to_json(body).encode())
+        with ExitStack() as files:
+            parts: list[Any] = []
+            for name, value, is_file in self._form(values):
+                if is_file:
+                    source = files.enter_context(uris.open_file(self.root, value))
+                    parts.append((name, (uris.file_name(value), source, _content_type(value))))
+                else:
+                    parts.append((name, (None, value.encode())))
+            return self._client.submit(url, parts=parts)
 
-        headers = {name: re.sub(r"\$\{(\w+)\}", variable, text).strip() for name, text in self._http.headers.items()}
-        for name, value in headers.items():
-            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
-                raise ConfigError(f"the header {name!r} has a character that HTTP does not allow.")
-        return headers
+    def _form(self, values: Values) -> Iterator[tuple[str, str, bool]]:
+        """Each part's name, its text or its file's URI, and whether it is a file. Only the pattern's own @ counts."""
+        for name, given in self._http.multipart.items():
+            for pattern in given if isinstance(given, list) else [given]:
+                if isinstance(pattern, str) and pattern.startswith("@") and not pattern.startswith("@@"):
+                    yield from ((name, uri, True) for uri in self._inputs.named_by(pattern[1:], values))
+                    continue
+                value = fill_json(pattern.removeprefix("@") if isinstance(pattern, str) else pattern, values)
+                if value is not None:
+                    yield name, as_text(value), False
 
-    def _request(self, case: Case) -> tuple[int, bytes]:
-        deadline, body = time.monotonic() + self._timeout_s, bytearray()
-        headers = httpx.Headers({"content-type": "application/json"})
-        headers.update(self._headers())
-        content = to_json(case.input).encode()
-        with self._client.stream(self._http.method, self._http.url, headers=headers, content=content) as reply:
-            for block in reply.iter_bytes():
-                body += block
-                if time.monotonic() > deadline:
-                    raise httpx.ReadTimeout("The reply is still arriving.")
-                if len(body) > MAX_REPLY_BYTES:
-                    raise NoAnswer("system_error", "the reply is above the limit of 128 MiB; return files by URL")
-        return reply.status_code, bytes(body)
+    def _output(self, reply: ServiceReply, recorder: CaseRecorder) -> Any:
+        if _holds_media(reply):
+            save_output(recorder, reply.body, "the reply", reply.content_type)
+            return {}
+        return output_of(self._client.parse(reply.body), reply.url, self._http, self._client, recorder)
 
-    def _read(self, body: bytes, recorder: CaseRecorder) -> Any:
+    def _job_output(self, case: Case, recorder: CaseRecorder) -> tuple[Any, bool]:
+        """The output, and whether the job had been submitted before this call."""
+        key = self._job_key(case)
+        is_earlier = key not in self._submitted
+        if self._fresh and is_earlier:
+            self._jobs.remove(key)
+        submission = self._jobs.reply(key)
+        if submission is not ABSENT:
+            recorded = len(recorder.items)
+            try:
+                return self._finish(case, key, submission, recorder), True
+            except RequestFailed as error:
+                # A signed address that has expired is a 403, and only polling could renew it.
+                is_gone = error.status in _GONE or (error.status == 403 and not self._http.poll)
+                if not (is_earlier and is_gone):
+                    raise
+            del recorder.items[recorded:]
+            self._jobs.remove(key)
+        with self._submission():
+            reply = self._submit(case)
+            if _holds_media(reply):
+                return self._output(reply, recorder), False
+            submission = self._client.parse(reply.body)
+            self._jobs.add(key, submission)
+            self._submitted.add(key)
+        return self._finish(case, key, submission, recorder), False
+
+    @contextmanager
+    def _submission(self) -> Iterator[None]:
+        with self._submitting:
+            self._submissions += 1
         try:
-            reply = json.loads(body)
-            to_json(reply)
-        except (ValueError, RecursionError) as error:
-            raise NoAnswer("output_not_json", f"the reply is not JSON: {self._quoted(body)}") from error
-        if too_deep(reply):
-            raise NoAnswer("output_not_json", "the reply is nested too deeply")
-        for path in self._http.artifacts.values():
-            self._record(lookup(reply, path), path, recorder)
-        if self._http.media_base64:
-            reply = _with_files_saved(reply, self._http.media_base64, recorder)
-        if (output := lookup(reply, self._http.output_path)) is ABSENT:
-            raise NoAnswer("system_error", f"the reply has nothing at output_path {self._http.output_path}")
+            yield
+        except RequestFailed as error:
+            # A second try could start a second job.
+            error.transient = error.transient and not (self._http.poll and error.may_have_arrived)
+            raise
+        finally:
+            with self._submitting:
+                self._submissions -= 1
+                self._submitting.notify_all()
+
+    def _finish(self, case: Case, key: str, submission: Any, recorder: CaseRecorder) -> Any:
+        """After a failed request the job stays stored, to be resumed. Any other ending is final."""
+        values = self.values_of(case)
+        home = resolved(httpx.URL(self._http.url), fill_url(self._http.url, values))
+        try:
+            if self._http.poll:
+                url = resolved(home, fill_url(self._http.poll.url, values | {"reply": submission}))
+                output = self._output(self._poll(self._http.poll, url), recorder)
+            else:
+                output = output_of(submission, home, self._http, self._client, recorder)
+        except RequestFailed:
+            raise
+        except NoAnswer:
+            self._finished[case.id, case.replicate] = key
+            raise
+        self._finished[case.id, case.replicate] = key
         return output
 
-    @staticmethod
-    def _record(items: Any, path: str, recorder: CaseRecorder) -> None:
-        if items is ABSENT or items is None:
-            return
+    def _poll(self, poll: Poll, url: httpx.URL) -> ServiceReply:
+        deadline = time.monotonic() + self._timeout_s
+        while True:
+            wait_s = poll.interval_s
+            try:
+                reply = self._client.get(url, max(deadline - time.monotonic(), SHORTEST_POLL_TIMEOUT_S))
+            except RequestFailed as error:
+                if not (error.transient or error.code == "system_timeout"):
+                    raise
+                wait_s, last_seen = max(wait_s, error.wait_s or 0), str(error)
+            else:
+                if self._is_done(poll, reply):
+                    return reply
+                last_seen = f"The last reply was {self._client.quoted(reply.body) or 'empty'}"
+            remaining_s = deadline - time.monotonic()
+            if remaining_s <= 0 or wait_s > max(remaining_s, poll.interval_s):
+                problem = f"the job did not finish within {self._timeout_s:g} s (timeout_s); the next run resumes it"
+                raise RequestFailed(f"{problem}. {last_seen}", code="system_timeout")
+            self.closed.wait(min(wait_s, remaining_s))
+
+    def _is_done(self, poll: Poll, reply: ServiceReply) -> bool:
+        if _holds_media(reply):
+            return True
         try:
-            recorder.media(items)
-        except (ValidationError, ConfigError, TypeError) as error:
-            first = error.errors()[0] if isinstance(error, ValidationError) else None
-            problem = f"{'.'.join(map(str, first['loc']))} {first['msg']}" if first else str(error)
-            raise NoAnswer("system_error", f"the reply's {path} is not media/v1: {problem}") from error
+            state = self._client.parse(reply.body)
+        except NoAnswer:
+            # An empty 202, or a proxy's page. The job may still be running.
+            return False
+        if poll.failed and _matches(state, poll.failed):
+            raise NoAnswer("system_error", f"the job failed: {self._client.quoted(reply.body)}")
+        return _matches(state, poll.until)
 
-    def _quoted(self, body: bytes) -> str:
-        """A reply as an error may show it: short, and without a secret or a file that the server echoed."""
-        text = re.sub(r"[A-Za-z0-9+/=]{120,}", "[base64]", body[:4096].decode(errors="replace"))
-        for name, value in self._headers().items():
-            if SECRET_HEADER.search(name) and value:
-                text = text.replace(value.split()[-1], "[secret]")
-        return shortened(" ".join(text.split()), 300)
+    def _job_key(self, case: Case) -> str:
+        # The service may read the files that the input names for itself.
+        named = [self._inputs.locate(text) for text in strings_in(case.input) if "://" not in text and "\0" not in text]
+        files = [*self.files_of(case), *filter(self._inputs.exists, named)]
+        digests = [self._inputs.measure(uri)[0] for uri in files]
+        return digest_of([self._request_identity, case.id, case.replicate, case.input, digests])
+
+    @cached_property
+    def _request_identity(self) -> Any:
+        """Without how a job is polled and read, so that correcting those submits nothing again."""
+        request = self._http.model_dump(mode="json", include={"method", "version", "body", "multipart"})
+        code = [self._inputs.measure(uri)[0] for uri in self.code_paths()]
+        return [url_identity(self._http.url), request, self.declared(), self.block.config, code]
 
 
-def _with_files_saved(reply: Any, path: str, recorder: CaseRecorder) -> Any:
-    """Write each inline file to output_dir, record it, and leave its name in the reply."""
-    inline = lookup(reply, path)
-    if inline is ABSENT or inline is None:
-        raise NoAnswer("system_error", f"the reply has nothing at media_base64 {path}")
-    names = []
-    for number, text in enumerate(inline if isinstance(inline, list) else [inline]):
-        try:
-            data = base64.b64decode("".join(as_text(text).rpartition(",")[2].split()), b"-_", validate=True)
-        except (binascii.Error, ValueError) as error:
-            raise NoAnswer("system_error", f"the reply's {path} is not base64") from error
-        if (kind := formats.sniff(data[: formats.HEAD_BYTES])) is None:
-            raise NoAnswer("unsupported_media", f"the reply's {path} is no known image, audio or video format")
-        file = recorder.output_dir / f"output{number or ''}{kind.extensions[0]}"
-        file.write_bytes(data)
-        recorder.media(media_file(file))
-        names.append(file.name)
-    above, _, key = path.rpartition(".")
-    holder = lookup(reply, above)
-    holder[int(key) if isinstance(holder, list) else key] = names if isinstance(inline, list) else names[0]
-    return reply
+def _matches(state: Any, wanted: Mapping[str, Any]) -> bool:
+    for path, values in wanted.items():
+        found = lookup(state, path)
+        choices = values if isinstance(values, list) else [values]
+        if found is ABSENT or as_text(found) not in map(as_text, choices):
+            return False
+    return True
+
+
+def _holds_media(reply: ServiceReply) -> bool:
+    """Some services declare a picture and send an error in JSON."""
+    return format_of_reply(reply.body, reply.content_type) is not None and not reply.body.startswith((b"{", b"["))
+
+
+def _is_media(uri: str) -> bool:
+    return formats.by_extension(uris.file_name(uri)) is not None
+
+
+def _content_type(uri: str) -> str:
+    known = formats.by_extension(uris.file_name(uri))
+    return known.mime_type if known else mimetypes.guess_type(uris.file_name(uri))[0] or "application/octet-stream"

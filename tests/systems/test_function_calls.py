@@ -13,7 +13,7 @@ from tests.support.projects import Folder
 
 def runner_of(root, app, concurrency, **block):
     Folder(root).write("app.py", app)
-    return closing(runner_for(root, System(callable="app:f", **block), None, concurrency=concurrency))
+    return closing(runner_for(root, System(callable="app:f", **block), None, jobs_folder=root, concurrency=concurrency))
 
 
 def executed(runner, inputs):

@@ -1,0 +1,250 @@
+"""A system that is a program, run once for each case with no shell."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from oloproof_pipeline.config.patterns import Values, fill_text, one_segment, pieces_of
+from oloproof_pipeline.config.system import COMMAND_FIELDS, CommandSystem, System
+from oloproof_pipeline.errors import ConfigError, NoAnswer, RunStopped
+from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.records import Case
+from oloproof_pipeline.systems.base import Execution, Runner
+from oloproof_pipeline.systems.case_files import InputFiles, recorded_media, save_output
+from oloproof_pipeline.usercode.calls import MAX_REPLY_BYTES
+from oloproof_pipeline.usercode.file_reads import file_stamp
+from oloproof_pipeline.usercode.host import CHANGED_SINCE_READ
+from oloproof_pipeline.usercode.recorder import CaseRecorder, media_file
+from oloproof_pipeline.usercode.source import module_digests, relative_uri
+from oloproof_pipeline.values import shortened, to_json, too_deep
+
+DEFAULT_TIMEOUT_S = 120
+QUOTED_BYTES = 1000
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".ps1", ".R", ".jl", ".jar")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+class CommandRunner(Runner):
+    def __init__(self, block: System, command: CommandSystem, inputs: InputFiles) -> None:
+        super().__init__(inputs.root, block)
+        self._command, self._inputs = command, inputs
+        self._timeout_s = block.timeout_s or DEFAULT_TIMEOUT_S
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._only_read: set[str] = set()
+        self._lock = threading.Lock()
+
+    def declared(self) -> dict[str, Any]:
+        self.check_config_fields([*self._command.run, self._command.stdin, self._command.output])
+        program = self._fixed_arguments[0]
+        if not shutil.which(self.root / program if os.path.dirname(program) else program):
+            hint = f" For the project's own file, write ./{program}." if "/" not in program else ""
+            raise ConfigError(f"the program {program} was not found, or may not be executed.{hint}")
+        return super().declared()
+
+    def modules(self) -> dict[str, str]:
+        """The project's own program or script, and what a Python script imports."""
+        digests = {uri: self._inputs.measure(uri)[0] for uri in self._scripts}
+        for script in filter(lambda uri: uri.endswith(".py"), self._scripts):
+            path = Path(uris.local_path(self.root, script))
+            for uri, digest in module_digests(path.parent, path.stem, [path.name]).items():
+                digests[relative_uri(self.root, uris.local_path(path.parent, uri))] = digest
+        for option, module in zip(self._fixed_arguments, self._fixed_arguments[1:], strict=False):
+            if option == "-m" and list(self.root.glob(f"{one_segment(module.partition('.')[0])}*")):
+                digests |= module_digests(self.root, f"{module}.__main__")
+        return digests
+
+    def files_of(self, case: Case) -> Iterable[str]:
+        values, found = self.values_of(case), []
+        for pattern in self._command.run:
+            if any(piece.is_data for piece in pieces_of(pattern)):
+                with suppress(NoAnswer):
+                    found += self._files_in(fill_text(pattern, values))
+        return found
+
+    def call(self, case: Case, run_id: str) -> Execution:
+        recorder = CaseRecorder(self.root, run_id, case.id, case.replicate)
+        before = {uri: self._state_of(uri) for uri in self._fixed_files}
+        try:
+            output, latency_s = self._answer(case, recorder)
+        except NoAnswer as error:
+            return Execution(code=error.code, error=str(error), dependencies=self._dependencies(before))
+        return Execution(output, recorded_media(recorder), {}, self._dependencies(before), latency_s)
+
+    def close(self) -> None:
+        with self._lock:
+            super().close()
+            for process in self._running:
+                _kill(process)
+
+    def _answer(self, case: Case, recorder: CaseRecorder) -> tuple[Any, float]:
+        values, output_file = self.values_of(case), None
+        if self._command.output:
+            output_file = recorder.output_dir / fill_text(self._command.output, values, one_segment)
+            values["output"] = str(output_file)
+        arguments = list(self._arguments(values))
+        recorder.media(self._inputs.item(uri) for uri in self.files_of(case) if formats.by_extension(uri))
+        # Files rather than pipes, so that a talkative program fills no memory.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            stdin.write(fill_text(self._command.stdin or "", values).encode())
+            stdin.seek(0)
+            started = time.perf_counter()
+            self._run(arguments, stdin, stdout, stderr)
+            latency_s = time.perf_counter() - started
+            if output_file:
+                _record_output(output_file, recorder, _last_words(stderr))
+            stdout.seek(0)
+            return _output_of(stdout.read(MAX_REPLY_BYTES + 1), recorder), latency_s
+
+    def _arguments(self, values: Values) -> Iterator[str]:
+        run = self._command.run
+        for number, pattern in enumerate(run):
+            argument, pieces = fill_text(pattern, values), pieces_of(pattern, COMMAND_FIELDS)
+            if not any(piece.is_data for piece in pieces):
+                yield argument
+                continue
+            if formats.by_extension(argument) and not self._inputs.exists(argument):
+                beside_dataset = self._inputs.locate(argument)
+                argument = beside_dataset if self._inputs.exists(beside_dataset) else argument
+            if argument.startswith("-") and not pattern.startswith("-") and not _NEGATIVE_NUMBER.fullmatch(argument):
+                is_options_value = run[number - 1].startswith("-") and "=" not in run[number - 1]
+                if formats.by_extension(argument) and self._inputs.exists(argument):
+                    argument = f"./{argument}"
+                elif not (is_options_value or "--" in run[:number]):
+                    raise NoAnswer(
+                        "unsafe_value",
+                        f"{shortened(argument, 60)!r} begins with a dash, so {run[0]} would read it as an option. "
+                        f"Put -- before {pattern} in run, or pass it with stdin",
+                    )
+            yield argument
+
+    def _run(self, arguments: list[str], stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]) -> None:
+        program = arguments[0]
+        with self._lock:
+            self.check_open()
+            try:
+                process = subprocess.Popen(
+                    arguments, cwd=self.root, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+                )
+            except (OSError, ValueError) as error:
+                raise NoAnswer("system_error", f"{program} cannot be started: {error}") from error
+            self._running.add(process)
+        # A timer, since waiting with a timeout polls, which would add up to 50 ms to the latency.
+        timer = threading.Timer(self._timeout_s, _kill, [process])
+        deadline = time.monotonic() + self._timeout_s
+        timer.start()
+        try:
+            status = process.wait()
+        finally:
+            timer.cancel()
+            # What it started may still be writing the file that is about to be recorded.
+            _kill(process)
+            with self._lock:
+                self._running.discard(process)
+        if status and self.closed.is_set():
+            raise RunStopped("The run has ended.")
+        if status and time.monotonic() >= deadline:
+            raise NoAnswer("system_timeout", f"{program} did not finish within {self._timeout_s:g} s (timeout_s)")
+        if status < 0:
+            raise NoAnswer("system_exited", f"{program} was killed by signal {-status}{_last_words(stderr)}")
+        if status:
+            words = _last_words(stderr) or _last_words(stdout)
+            raise NoAnswer("system_error", f"{program} exited with status {status}{words}")
+
+    @cached_property
+    def _fixed_arguments(self) -> list[str]:
+        """Those that are the same for every case."""
+        values = {"config": self.block.config or {}}
+        fields = ({piece.source for piece in pieces_of(part, COMMAND_FIELDS)} for part in self._command.run)
+        fixed = (part for part, used in zip(self._command.run, fields, strict=True) if used <= {None, "config"})
+        return [fill_text(part, values) for part in fixed] or [self._command.run[0]]
+
+    @cached_property
+    def _scripts(self) -> list[str]:
+        program, *arguments = self._fixed_arguments
+        scripts = [argument for argument in arguments if argument.endswith(_SCRIPTS)]
+        is_own = os.path.dirname(program) and "://" not in uris.portable(self.root, program)
+        if (is_own or program.startswith("../")) and not os.path.basename(program).startswith("python"):
+            scripts.append(program)
+        return [relative_uri(self.root, script) for script in scripts if self._inputs.exists(script)]
+
+    @cached_property
+    def _fixed_files(self) -> list[str]:
+        """The files that the command names, such as a voice or a settings file."""
+        found = (uri for argument in self._fixed_arguments[1:] for uri in self._files_in(argument))
+        return [relative_uri(self.root, uri) for uri in found]
+
+    def _files_in(self, argument: str) -> list[str]:
+        """The file that an argument such as `voice.onnx` or `--model=voice.onnx` names, if there is one."""
+        candidates = [argument, argument.partition("=")[2]] if argument.startswith("-") else [argument]
+        located = (self._inputs.locate(path) for path in candidates if "://" not in path and "\0" not in path)
+        return [uri for uri in located if self._inputs.exists(uri)]
+
+    def _state_of(self, uri: str) -> tuple[str | None, str | None]:
+        stamp = file_stamp(uris.local_path(self.root, uri))
+        try:
+            return stamp, self._inputs.measure(uri)[0]
+        except NoAnswer:
+            return stamp, None
+
+    def _dependencies(self, before: dict[str, tuple[str | None, str | None]]) -> dict[str, str | None]:
+        """A file that changes during calls from the first one on, such as a log, is one that the program writes."""
+        digests = {}
+        for uri, (stamp, digest) in before.items():
+            if file_stamp(uris.local_path(self.root, uri)) == stamp:
+                self._only_read.add(uri)
+                digests[uri] = digest
+            elif uri in self._only_read or uri in self._scripts:
+                digests[uri] = CHANGED_SINCE_READ
+        return digests
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        if os.name == "posix":
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+
+
+def _last_words(stream: IO[bytes]) -> str:
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - QUOTED_BYTES))
+    text = " ".join(stream.read().decode(errors="replace").split())
+    return f": {text}" if text else ""
+
+
+def _record_output(file: Path, recorder: CaseRecorder, last_words: str) -> None:
+    if not os.path.isfile(file):
+        raise NoAnswer("system_error", f"the program exited with status 0, but wrote no {file.name}{last_words}")
+    try:
+        recorder.media(media_file(file))
+    except ConfigError as error:
+        raise NoAnswer("unsupported_media", f"{file.name} is no known image, audio or video format") from error
+
+
+def _output_of(stdout: bytes, recorder: CaseRecorder) -> Any:
+    if len(stdout) > MAX_REPLY_BYTES:
+        raise NoAnswer("output_not_json", "standard output is above the limit of 16 MiB; write to {output} instead")
+    try:
+        text = stdout.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = stdout.decode(errors="replace")
+    # Text may begin as a signature does, with "GIF89a" or "OggS".
+    if "\0" in text and formats.sniff(stdout[: formats.HEAD_BYTES]):
+        save_output(recorder, stdout, "standard output")
+        return {}
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        if isinstance(value, dict) and not too_deep(value) and to_json(value):
+            return value
+    return {"text": text}

@@ -1,0 +1,140 @@
+"""A system that is a model behind an API: a prompt, and the files that go with it."""
+
+import threading
+import time
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from oloproof_pipeline.config.patterns import Values, check_fields, fill_text
+from oloproof_pipeline.config.system import ModelSystem, System
+from oloproof_pipeline.errors import ConfigError, DamagedMedia, NoAnswer
+from oloproof_pipeline.media import uris
+from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.records import Case
+from oloproof_pipeline.systems.base import Execution, Runner
+from oloproof_pipeline.systems.case_files import InputFiles, recorded_media, save_output
+from oloproof_pipeline.usercode.recorder import CaseRecorder
+from oloproof_pipeline.usercode.source import relative_uri
+from oloproof_pipeline.values import digest_of_bytes
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.evaluators.judge.client import ModelClient, ModelReply
+
+MAX_PROMPT_BYTES = 2**20
+
+
+class ModelRunner(Runner):
+    def __init__(self, block: System, model: ModelSystem, inputs: InputFiles, concurrency: int) -> None:
+        super().__init__(inputs.root, block)
+        if block.timeout_s and "timeout_s" not in model.model_fields_set:
+            model = model.model_copy(update={"timeout_s": block.timeout_s})
+        self._model, self._inputs, self._concurrency = model, inputs, concurrency
+        self._client: ModelClient | None = None
+        self._connecting = threading.Lock()
+
+    @property
+    def called_model(self) -> str:
+        return self._model.model
+
+    def declared(self) -> dict[str, Any]:
+        self._model.read_key()
+        self.check_config_fields([self._prompt, self._model.model_dump(exclude={"prompt", "extra_body"})])
+        return super().declared()
+
+    def modules(self) -> dict[str, str]:
+        file = self._model.prompt_file
+        return {relative_uri(self.root, file): digest_of_bytes(self._prompt_bytes)} if file else {}
+
+    def files_of(self, case: Case) -> Iterable[str]:
+        try:
+            return self._attached(self.values_of(case))
+        except NoAnswer:
+            return ()
+
+    def call(self, case: Case, run_id: str) -> Execution:
+        recorder, values = CaseRecorder(self.root, run_id, case.id, case.replicate), self.values_of(case)
+        try:
+            recorder.media(self._inputs.item(uri) for uri in self._attached(values))
+            client = self._connected()
+            started = time.perf_counter()
+            reply = self._ask(client, values, [MediaFile(item, self.root) for item in recorder.items])
+            latency_s = time.perf_counter() - started
+            recorder.usage(reply.input_tokens, reply.output_tokens)
+            if reply.flaw:
+                raise NoAnswer("system_error", f"the reply {reply.flaw}")
+            for data in reply.files:
+                save_output(recorder, data, "the reply")
+        except NoAnswer as error:
+            return Execution(code=error.code, error=str(error), usage=recorder.spent)
+        except DamagedMedia as error:
+            return Execution(code="system_error", error=f"an attached file is damaged: {error}")
+        # Some servers begin every reply with a space.
+        output = {"text": reply.text.strip()} if self._model.task in ("chat", "transcription") else {}
+        return Execution(output, recorded_media(recorder), recorder.spent, latency_s=latency_s)
+
+    def close(self) -> None:
+        with self._connecting:
+            super().close()
+            if self._client:
+                self._client.close()
+
+    def _attached(self, values: Values) -> list[str]:
+        return [uri for pattern in self._model.attach for uri in self._inputs.named_by(pattern, values)]
+
+    def _ask(self, client: "ModelClient", values: Values, files: list[MediaFile]) -> "ModelReply":
+        def options(*names: str) -> dict[str, Any]:
+            patterns = {name: getattr(self._model, name) for name in names}
+            return {name: fill_text(pattern, values) for name, pattern in patterns.items() if pattern}
+
+        prompt = fill_text(self._prompt, values)
+        match self._model.task:
+            case "chat":
+                return client.chat(prompt, files)
+            case "image":
+                return client.make_image(prompt, files, **options("size", "quality", "output_format"))
+            case "speech":
+                return client.speak(prompt, **options("voice", "response_format"))
+            case "transcription":
+                if len(files) != 1:
+                    raise NoAnswer("system_error", f"transcription takes one file, and the case has {len(files)}")
+                return client.transcribe(files[0], **options("language"))
+
+    def _connected(self) -> "ModelClient":
+        # Imported here, so that a run which reuses every execution loads no HTTP client.
+        from oloproof_pipeline.evaluators.judge.client import ModelClient
+
+        with self._connecting:
+            self.check_open()
+            self._client = self._client or ModelClient(self._model, self._concurrency)
+            return self._client
+
+    @cached_property
+    def _prompt_bytes(self) -> bytes:
+        name = self._model.prompt_file or ""
+        try:
+            with uris.open_file(self.root, uris.portable(self.root, name)) as source:
+                data = source.read(MAX_PROMPT_BYTES + 1)
+        except NoAnswer as error:
+            raise ConfigError(f"prompt_file {error}.") from error
+        if len(data) > MAX_PROMPT_BYTES:
+            raise ConfigError(f"prompt_file {name} is above the limit of 1 MiB.")
+        return data
+
+    @cached_property
+    def _prompt(self) -> str:
+        name = self._model.prompt_file
+        if name is None:
+            return self._model.prompt or ""
+        data = self._prompt_bytes
+        try:
+            text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+            if "\0" in text:
+                raise UnicodeError
+            if not text.strip():
+                raise ValueError("it is empty")
+            return check_fields(text.replace("\r\n", "\n").replace("\r", "\n").strip())
+        except UnicodeError as error:
+            raise ConfigError(f"prompt_file {name} is not UTF-8 text; save it as UTF-8.") from error
+        except ValueError as error:
+            raise ConfigError(f"prompt_file {name}: {error}.") from error

@@ -1,0 +1,199 @@
+"""Requests to a system's service, and to the addresses that its replies name."""
+
+import base64
+import io
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO, Any
+from urllib.parse import parse_qsl
+
+import httpx
+
+from oloproof_pipeline.config.system import HttpSystem
+from oloproof_pipeline.errors import ConfigError, NoAnswer, RunStopped
+from oloproof_pipeline.media.uris import MAX_FILE_BYTES
+from oloproof_pipeline.network.client import http_client
+from oloproof_pipeline.network.retries import is_transient, retry_after_s
+from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.systems.base import SECRET_HEADER
+from oloproof_pipeline.values import shortened, to_json, too_deep
+
+MAX_REPLY_BYTES = 128 * 2**20
+MAX_REDIRECTS = 10
+
+
+class RequestFailed(NoAnswer):
+    """`status` is None if no answer came. `may_have_arrived` is False where the service surely began no work."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = "system_error",
+        status: int | None = None,
+        transient: bool = False,
+        wait_s: float | None = None,
+        may_have_arrived: bool = True,
+    ) -> None:
+        super().__init__(code, message)
+        self.status, self.transient, self.wait_s, self.may_have_arrived = status, transient, wait_s, may_have_arrived
+
+
+@dataclass(frozen=True)
+class ServiceReply:
+    url: httpx.URL
+    content_type: str
+    body: bytes
+
+
+class ServiceClient:
+    """Headers, and a password in `url`, go only to the origin of `url`. Every method may raise RequestFailed."""
+
+    def __init__(self, http: HttpSystem, timeout_s: float, closed: threading.Event) -> None:
+        self._http, self._timeout_s, self._closed = http, timeout_s, closed
+        self._home = httpx.URL(http.url)
+        # Retries are the runner's, so that a wait is no part of a call's latency.
+        self._client = http_client(timeout_s, connect_timeout_s=30, max_wait_s=0)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def headers(self) -> dict[str, str]:
+        """Raises ConfigError."""
+
+        def variable(found: re.Match[str]) -> str:
+            if found[1] not in os.environ:
+                raise ConfigError(f"a header needs the environment variable {found[1]}, which is not set.")
+            return os.environ[found[1]]
+
+        headers = {name: re.sub(r"\$\{(\w+)\}", variable, text).strip() for name, text in self._http.headers.items()}
+        for name, value in headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
+                raise ConfigError(f"the header {name!r} has a character that HTTP does not allow.")
+        return headers
+
+    def submit(self, url: str, *, content: bytes | None = None, parts: list[Any] | None = None) -> ServiceReply:
+        """Sends JSON `content`, or the `parts` of a form. A redirect is an error."""
+        address = resolved(self._home, url)
+        headers = self._headers_for(address)
+        if parts:
+            # The client writes its own, with the boundary.
+            headers.pop("content-type", None)
+        else:
+            headers.setdefault("content-type", "application/json")
+        request = self._client.build_request(self._http.method, address, headers=headers, content=content, files=parts)
+        body = io.BytesIO()
+        reply = self._exchange(request, body, MAX_REPLY_BYTES, follow=False)
+        return ServiceReply(address, reply.headers.get("content-type", ""), body.getvalue())
+
+    def get(self, url: httpx.URL, timeout_s: float) -> ServiceReply:
+        body = io.BytesIO()
+        reply = self._get(url, body, MAX_REPLY_BYTES, timeout_s)
+        return ServiceReply(reply.url, reply.headers.get("content-type", ""), body.getvalue())
+
+    def download(self, url: httpx.URL, target: IO[bytes]) -> str:
+        """Returns the content type."""
+        return str(self._get(url, target, MAX_FILE_BYTES, self._timeout_s).headers.get("content-type", ""))
+
+    def parse(self, body: bytes) -> Any:
+        try:
+            reply = json.loads(body)
+            to_json(reply)
+        except (ValueError, RecursionError) as error:
+            raise NoAnswer("output_not_json", f"the reply is not JSON: {self.quoted(body)}") from error
+        if too_deep(reply):
+            raise NoAnswer("output_not_json", "the reply is nested too deeply")
+        return reply
+
+    def quoted(self, body: bytes) -> str:
+        """A reply as an error may show it: short, and without a secret or a file that the server echoed."""
+        text = re.sub(r"[A-Za-z0-9+/=]{120,}", "[base64]", body[:4096].decode(errors="replace"))
+        for name, value in [*self.headers().items(), *parse_qsl(self._home.query.decode())]:
+            if SECRET_HEADER.search(name) and value.strip():
+                text = text.replace(value.split()[-1], "[secret]")
+        return shortened(" ".join(without_secrets(text).split()), 300)
+
+    def _get(self, url: httpx.URL, target: IO[bytes], limit: int, timeout_s: float) -> httpx.Response:
+        for _ in range(MAX_REDIRECTS):
+            request = self._client.build_request("GET", url, headers=self._headers_for(url), timeout=timeout_s)
+            reply = self._exchange(request, target, limit, follow=True)
+            if not reply.has_redirect_location:
+                return reply
+            url = resolved(url, reply.headers["location"])
+        raise RequestFailed(f"{_shown(url)} redirects more than {MAX_REDIRECTS} times")
+
+    def _headers_for(self, url: httpx.URL) -> httpx.Headers:
+        home = self._home
+        if (url.scheme, url.host, url.port) != (home.scheme, home.host, home.port):
+            return httpx.Headers()
+        headers = httpx.Headers(self.headers())
+        if home.userinfo:
+            headers["authorization"] = "Basic " + base64.b64encode(f"{home.username}:{home.password}".encode()).decode()
+        return headers
+
+    def _exchange(self, request: httpx.Request, target: IO[bytes], limit: int, *, follow: bool) -> httpx.Response:
+        address = _shown(request.url)
+        if self._closed.is_set():
+            raise RunStopped("The run has ended.")
+        deadline = time.monotonic() + self._timeout_s
+        try:
+            reply = self._client.send(request, stream=True)
+            try:
+                if reply.is_success:
+                    _receive(reply, target, limit, deadline)
+                elif not (follow and reply.has_redirect_location):
+                    start = next(reply.iter_bytes(4096), b"")
+                    raise _refusal(f"{address} answered {reply.status_code}: {self.quoted(start)}", reply)
+            finally:
+                reply.close()
+        except httpx.TimeoutException as error:
+            problem = f"{address} gave no answer within {self._timeout_s:g} s"
+            raise RequestFailed(problem, code="system_timeout") from error
+        except httpx.HTTPError as error:
+            arrived = not isinstance(error, httpx.ConnectError)
+            problem = f"{address} cannot be reached: {error}"
+            raise RequestFailed(problem, transient=True, may_have_arrived=arrived) from error
+        return reply
+
+
+def resolved(base: httpx.URL, address: str) -> httpx.URL:
+    """A reply may give an address that is relative to its own."""
+    try:
+        url = httpx.URL(address)
+        url = url if url.is_absolute_url else base.join(url)
+    except (httpx.InvalidURL, ValueError) as error:
+        raise NoAnswer("system_error", f"{shortened(without_secrets(address))!r} is no address: {error}") from error
+    if url.scheme not in ("http", "https") or not url.host:
+        raise NoAnswer("system_error", f"{shortened(without_secrets(address))!r} is no http or https address")
+    return url
+
+
+def _shown(url: httpx.URL) -> str:
+    return shortened(without_secrets(str(url)))
+
+
+def _refusal(message: str, reply: httpx.Response) -> RequestFailed:
+    status = reply.status_code
+    headers: Mapping[str, str] = reply.headers
+    return RequestFailed(
+        message,
+        status=status,
+        transient=is_transient(status, headers),
+        wait_s=retry_after_s(headers),
+        may_have_arrived=status not in (408, 429, 503),
+    )
+
+
+def _receive(reply: httpx.Response, target: IO[bytes], limit: int, deadline: float) -> None:
+    for block in reply.iter_bytes():
+        target.write(block)
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("The reply is still arriving.")
+        if target.tell() > limit:
+            hint = "; return files by URL" if limit == MAX_REPLY_BYTES else ""
+            raise NoAnswer("system_error", f"the reply is above the limit of {limit // 2**20:,} MiB{hint}")
