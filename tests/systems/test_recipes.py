@@ -52,12 +52,12 @@ def test_a_program_that_speaks(tmp_path):
 def test_a_vision_model_over_class_folders(tmp_path, judge):
     def colour_of(request):
         middle = Image.open(BytesIO(request.images[0])).convert("RGB").getpixel((128, 128))
-        return COLOURS[middle.index(max(middle))].title() + "."
+        return COLOURS[middle.index(max(middle))] + "."
 
     judge.decide = colour_of
     folder = recipe(tmp_path, "colours", judge.url)
     assert gated(folder) == (0, 6)
-    judge.decide = lambda request: "Red."
+    judge.decide = lambda request: "red."
     folder.edit("oloproof.yaml", "model: my-model", "model: worse")
     assert gated(folder) == (1, 2)
 
