@@ -23,4 +23,4 @@ evaluators:
     method: psnr
     reference_field: picture
 
-slices: [metadata.time, metadata.subject]
+slices: [metadata.time]
