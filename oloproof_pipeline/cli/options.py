@@ -57,11 +57,11 @@ def confirm_kept(project: Project, *runs: Run) -> None:
 
 
 @contextmanager
-def reporting(*, include_content: bool = False, **paths: Path | None) -> Iterator[Callable[[Project, Any], None]]:
+def reporting(*, include_content: bool = False, **paths: Path | None) -> Iterator[Callable[..., None]]:
     """Gives the function that writes a result to the report files. If it is never called, they tell of a failure."""
     asked = {kind: path for kind, path in paths.items() if path}
     if not asked:
-        yield lambda project, result: None
+        yield lambda project, *results: None
         return
     from oloproof_pipeline.reports.files import ReportFiles
 

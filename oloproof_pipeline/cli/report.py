@@ -18,6 +18,7 @@ from oloproof_pipeline.cli.options import (
     reporting,
 )
 from oloproof_pipeline.release import gating
+from oloproof_pipeline.views.comparisons import with_blocking_comparisons
 
 
 def report(
@@ -28,10 +29,12 @@ def report(
     policy: PolicyPath = None,
     allow_stale: AllowStale = False,
 ) -> None:
-    """Write a run, decided as `gate` decides it, as one offline page."""
+    """Write a run as one offline page, under the policy that last decided it. Nothing is recorded."""
     with reporting(html=html, include_content=include_content) as write, opened(config, policy) as project:
-        decided = gating.gate(project, gating.find_run(project, run), allow_stale=allow_stale)
-        confirm_kept(project, decided.run)
-        write(project, decided)
+        found = gating.find_run(project, run)
+        decided = gating.preview(project, found, allow_stale=allow_stale)
+        results = [decided] if policy else with_blocking_comparisons(project, decided)
+        confirm_kept(project, found)
+        write(project, *results)
     content = "with" if include_content else "without"
-    say(f"Wrote {decided.run.run_id} to {html}, {content} inputs, outputs, judges' words and previews.")
+    say(f"Wrote {found.run_id} to {html}, {content} inputs, outputs, judges' words and previews.")

@@ -15,13 +15,13 @@ from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.values import to_json
 from oloproof_pipeline.views.cases import fields_of
+from oloproof_pipeline.views.search import SEAL_PREFIX
 
 KEY_VARIABLE = "OLOPROOF_EGRESS_KEY"
 
 WRONG_KEY_ADVICE = f"Set {KEY_VARIABLE} as it was for the push, or restore that store's .oloproof/egress.key."
 
-_MARK = "withheld:sha256:"
-_SEAL = re.compile(_MARK + "([0-9a-f]{64})")
+_SEAL = re.compile(SEAL_PREFIX + "([0-9a-f]{64})")
 
 
 class Digester:
@@ -41,7 +41,7 @@ class Digester:
 
     def seal(self, case_id: str, value: Any) -> str:
         """What replaces a withheld value: the sha256 of its envelope, which a browser can check."""
-        return _MARK + hashlib.sha256(self.envelope(case_id, value).encode()).hexdigest()
+        return SEAL_PREFIX + hashlib.sha256(self.envelope(case_id, value).encode()).hexdigest()
 
 
 def seal_digest(value: Any) -> str | None:

@@ -1,7 +1,7 @@
 """The report files of one command. From its start they say that it failed, until it has a result."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Self
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project, stop_reason
-from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports import junit, markdown, words
 
 UNFINISHED = "The command began and did not finish."
@@ -48,11 +47,12 @@ class ReportFiles:
         if error:
             self._fail(stop_reason(error))
 
-    def write(self, project: Project, result: words.Result) -> None:
+    def write(self, project: Project, *results: words.Result) -> None:
+        """Give a run's gate and its comparison together, if a command decided both."""
         renderers: dict[str, Callable[[], str]] = {
-            "html": lambda: self._page(project, result),
-            "summary": lambda: markdown.render(project.store, result),
-            "junit": lambda: junit.render(result),
+            "html": lambda: self._page(project, results),
+            "summary": lambda: markdown.render(project, *results),
+            "junit": lambda: junit.render(results, project.runs.tags()),
         }
         # JUnit goes last: it is green only if nothing else can still fail.
         for kind, render in renderers.items():
@@ -60,11 +60,10 @@ class ReportFiles:
                 _put(kind, self.paths[kind], render(), RunStopped)
                 self._written.add(kind)
 
-    def _page(self, project: Project, result: words.Result) -> str:
+    def _page(self, project: Project, results: Sequence[words.Result]) -> str:
         from oloproof_pipeline.reports import page
 
-        assert isinstance(result, GateReport)
-        return page.render(project, result, include_content=self.include_content)
+        return page.render(project, *results, include_content=self.include_content)
 
     def _fail(self, message: str) -> None:
         for kind in self.paths.keys() - self._written:

@@ -4,11 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from oloproof_pipeline.gate import wording
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.comparing import Comparison
-from oloproof_pipeline.reports import words
+from oloproof_pipeline.reports import plain, words
+from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import VERDICTS
+from oloproof_pipeline.store.tables import CASES, VERDICTS
 from oloproof_pipeline.values import shortened
+from oloproof_pipeline.views.comparisons import PairFilters, select_pairs
+from oloproof_pipeline.views.problems import Problems, problems_of
 
 # GitHub drops a summary above 1 MiB.
 MAX_ROWS = 100
@@ -20,25 +24,35 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _NOT_PROSE = re.compile(r"`([^`]+)`|(\S*(?:[\\`*<>&~|#@$]|\]\(|:\S|www\.|(?<![^\W_])_|_(?![^\W_]))\S*)")
 
 
-def render(store: Store, result: words.Result) -> str:
-    run = words.run_of(result)
-    icon = f"{_ICONS[result.outcome.action]} " if words.is_gated(result) else ""
-    against = f" against {_code(result.baseline.run_id)}" if isinstance(result, Comparison) else ""
-    system = _code(f"{run.system_name} {run.system_version or ''}")
-    blocks = [
-        f"## {icon}{words.headline(result)}",
-        f"{_code(run.project)} · {system} · {_code(run.run_id)}{against} · evidence {result.evidence}",
-        *(f"**Note:** {_prose(note)}" for note in words.notes(result)),
-        _table(("Rule", "State", "Metric", "Result", "Needs", "Reasons"), list(_rules(result))),
-        _table(("Metric", "Estimate and interval", "Cases"), list(_metrics(result))),
-        _list("Cases", list(_cases(store, result))),
-        _list("Next", [f"{_code(d.rule_id)}: {_prose(d.next_step)}" for d in result.outcome.decisions if d.next_step]),
-    ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def render(project: Project, *results: words.Result) -> str:
+    return "\n".join(_summary(project, result) for result in words.deciding_first(results))
 
 
 def render_failure(message: str) -> str:
     return f"## ❌ No decision\n\n**Cause:** {_prose(message)}\n"
+
+
+def _summary(project: Project, result: words.Result) -> str:
+    store, run = project.store, words.run_of(result)
+    if isinstance(result, Comparison):
+        cases = list(_worse_cases(store, result))
+    else:
+        cases = list(_problem_cases(store, problems_of(project, result))) if result.metrics else []
+    icon = f"{_ICONS[result.outcome.action]} " if words.is_gated(result) else ""
+    tags = Runs(store).tags()
+    against = f" against {_run_name(result.baseline, tags)}" if isinstance(result, Comparison) else ""
+    system = _code(f"{run.system_name} {run.system_version or ''}")
+    blocks = [
+        f"## {icon}{words.headline(result)}",
+        f"{_code(run.project)} · {system} · {_run_name(run, tags)}{against} · evidence {result.evidence}",
+        *(f"**Warning:** {_prose(warning)}" for warning in words.warnings(result)),
+        *(f"**Note:** {_prose(note)}" for note in words.notes(result)),
+        _table(("Rule", "State", "Metric", "Result", "Needs", "Reasons"), list(_rules(result))),
+        _table(("Metric", "Kind", "Estimate and interval", "Cases"), list(_metrics(result))),
+        _list("Cases", cases),
+        _list("Next", [f"{_code(d.rule_id)}: {_prose(d.next_step)}" for d in result.outcome.decisions if d.next_step]),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _rules(result: words.Result) -> Iterator[Sequence[str]]:
@@ -47,39 +61,50 @@ def _rules(result: words.Result) -> Iterator[Sequence[str]]:
             _code(decision.rule_id),
             f"{_ICONS[words.tone_of(decision)]} {decision.state}",
             _code(words.metric_name(decision.metric)),
-            words.result_text(result, decision),
-            words.demand_text(result, decision),
-            ", ".join(decision.reasons),
+            _prose(words.result_text(result, decision)),
+            _prose(words.demand_text(result, decision)),
+            f"{plain.reasons_text(decision.reasons)} ({', '.join(decision.reasons)})",
         )
 
 
 def _metrics(result: words.Result) -> Iterator[Sequence[str]]:
     for metric in sorted(result.metrics, key=lambda metric: metric.scope is not None):
-        figure = "; ".join(filter(None, (words.figure_text(result, metric), wording.basis_text(metric))))
-        yield _code(words.metric_name(metric)), figure, words.cases_text(result, metric)
+        figure = "; ".join(filter(None, (_prose(words.figure_text(result, metric)), wording.basis_text(metric))))
+        yield _code(words.metric_name(metric)), wording.kind_text(metric), figure, words.plain_counts(result, metric)
 
 
-def _cases(store: Store, result: words.Result) -> Iterator[str]:
-    if isinstance(result, Comparison):
-        for criterion, changes in result.changes.items():
-            worse = [pair.case_id for pair, change in zip(result.pairs, changes, strict=True) if change == "worse"]
-            yield from _named(criterion, "got worse", worse)
-        return
-    for criterion in (metric.metric for metric in result.metrics if metric.scope is None):
-        found: dict[str, list[str]] = {"failed": []}
-        verdicts = store.columns(VERDICTS, result.run.run_id, ("case_id", "status", "code"), criterion)
-        for case_id, status, code in zip(*verdicts, strict=True):
-            if status in ("fail", "missing"):
-                found.setdefault("failed" if status == "fail" else f"missing ({code})", []).append(case_id)
-        for said, case_ids in found.items():
-            yield from _named(criterion, said, case_ids)
+def _run_name(run: Run, tags: dict[str, list[str]]) -> str:
+    marks = ", ".join(map(_code, words.run_marks(run, tags)))
+    return f"{_code(run.run_id)} ({marks})" if marks else _code(run.run_id)
 
 
-def _named(criterion: str, said: str, case_ids: list[str]) -> Iterator[str]:
+def _worse_cases(store: Store, comparison: Comparison) -> Iterator[str]:
+    for criterion in comparison.changes:
+        worse = select_pairs(store, comparison, PairFilters(criterion))["worse"]
+        yield from _named(criterion, "got worse", [comparison.pairs[index].case_id for index in worse])
+
+
+def _problem_cases(store: Store, problems: Problems) -> Iterator[str]:
+    """Each kind of problem with its cases, starting from those that block the release."""
+    run_id = problems.run.run_id
+    case_ids = store.columns(CASES, run_id, ("case_id",))[0]
+    codes = {name: store.columns(VERDICTS, run_id, ("code",), name)[0] for name in problems.criteria}
+    found: dict[tuple[str | None, str], list[str]] = {}
+    for position in problems.worst_first():
+        for problem in problems.at(position):
+            code = codes[problem.metric][position] if problem.kind == "missing" and problem.metric in codes else None
+            text = plain.kind_text(problem) + (f" ({code})" if code else "")
+            found.setdefault((problem.metric, text), []).append(case_ids[position])
+    for (metric, text), named in found.items():
+        yield from _named(metric, text, list(dict.fromkeys(named)))
+
+
+def _named(metric: str | None, text: str, case_ids: list[str]) -> Iterator[str]:
     if case_ids:
         named = [_code(shortened(case_id, 80)) for case_id in case_ids[:MAX_NAMED_CASES]]
         more = ", …" if case_ids[MAX_NAMED_CASES:] else ""
-        yield f"{_code(criterion)}, {len(case_ids):,} {_prose(said)}: {', '.join(named)}{more}"
+        subject = f"{_code(metric)}, " if metric else ""
+        yield f"{subject}{len(case_ids):,} {_prose(text)}: {', '.join(named)}{more}"
 
 
 def _table(header: Sequence[str], rows: list[Sequence[str]]) -> str:

@@ -11,7 +11,7 @@ name: @NAME@
 
 on:
   pull_request:
-  # A pull request starts from the default branch's cache, so that branch must run too.
+  # A pull request is compared with the main branch's run, and reuses its work, so that branch must run too.
   push:
     branches: [main, master]
   workflow_dispatch:
@@ -27,11 +27,16 @@ concurrency:
 jobs:
   gate:
     runs-on: ubuntu-latest
+    env:
+      CACHE: ${{ github.event_name == 'pull_request' && 'pull' || 'main' }}
     defaults:
       run:
         working-directory: @FOLDER@
     steps:
       - uses: actions/checkout@v5
+        with:
+          # A pull request is checked out as a merge, whose first parent is the main branch.
+          fetch-depth: 2
 
       - uses: actions/setup-python@v6
         with:
@@ -52,8 +57,19 @@ jobs:
           path: |
             @PREFIX@.oloproof
             @PREFIX@oloproof-outputs
-          key: @NAME@.${{ github.run_id }}.${{ github.run_attempt }}
+          key: @NAME@.${{ env.CACHE }}.${{ github.run_id }}.${{ github.run_attempt }}
           restore-keys: @NAME@.
+
+      # A pull request's own cache, restored above, lacks the runs that the main branch has made since.
+      - name: Restore the main branch's work
+        if: github.event_name == 'pull_request'
+        uses: actions/cache/restore@v5
+        with:
+          path: |
+            @PREFIX@.oloproof
+            @PREFIX@oloproof-outputs
+          key: @NAME@.main.
+          restore-keys: @NAME@.main.
 
       - name: Evaluate and gate
         # Below the job's own limit, so that the steps after it still keep what was finished.
@@ -61,9 +77,21 @@ jobs:
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-        run: >-
-          oloproof run --policy release.yaml --summary "$GITHUB_STEP_SUMMARY"
-          --junit "$RUNNER_TEMP/oloproof/junit.xml" --html "$RUNNER_TEMP/oloproof/report.html"
+        run: |
+          options=()
+          if [ "$GITHUB_EVENT_NAME" = pull_request ] && git cat-file -e HEAD^:./oloproof.yaml; then
+            options=(--against main)
+            # GitHub drops a cache that is not used for a week. The baseline is then made again.
+            if ! oloproof inspect main --limit 1 > /dev/null; then
+              git checkout --quiet --force HEAD^
+              oloproof run --tag main || echo "The main branch's own run ended with exit code $?."
+              git checkout --quiet --force -
+            fi
+          elif [ "$GITHUB_REF_NAME" = main ] || [ "$GITHUB_REF_NAME" = master ]; then
+            options=(--tag main)
+          fi
+          oloproof run --policy release.yaml "${options[@]}" --summary "$GITHUB_STEP_SUMMARY" \\
+            --junit "$RUNNER_TEMP/oloproof/junit.xml" --html "$RUNNER_TEMP/oloproof/report.html"
 
       # Also after a blocked or stopped run: its work was paid for.
       - name: Keep finished work
@@ -85,7 +113,7 @@ jobs:
 
 
 def github_workflow(folder: Path) -> tuple[Path, str]:
-    """Its place and text. GitHub reads workflows only at a repository's top, which may be above the project."""
+    """Its path and text. GitHub reads workflows only at a repository's top, which may be above the project."""
     folder = folder.resolve()
     top = next((place for place in (folder, *folder.parents) if (place / ".git").exists()), folder)
     inside = folder.relative_to(top).as_posix()

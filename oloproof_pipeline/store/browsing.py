@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.store import Row, Store, scan_file
-from oloproof_pipeline.store.tables import PROJECT_TABLES, VERDICTS, Table
+from oloproof_pipeline.store.tables import PROJECT_TABLES, RUNS, Table
 
 
 class BrowsedStore(Store):
-    """Keeps the project's own tables in memory: a review writes a file for each label, and no file is edited."""
+    """Keeps the tables of many small files in memory, such as a file for each label. No file is ever edited."""
 
     def scan(
         self, table: Table, run_id: str | None = None, part: str | None = None, columns: Sequence[str] | None = None
     ) -> Iterator[Row]:
-        if table not in PROJECT_TABLES:
+        if table not in (*PROJECT_TABLES, RUNS):
             return super().scan(table, run_id, part, columns)
         return (row for file in self.files(table, run_id, part) for row in _rows_in(file))
 
@@ -28,10 +28,10 @@ def _rows_in(file: Path) -> tuple[Row, ...]:
     return tuple(scan_file(file))
 
 
-def positions_with(store: Store, run_id: str, criterion: str | None, statuses: Collection[str]) -> list[int]:
-    """The cases with one of these statuses, for a criterion or for any."""
+def positions_with(store: Store, table: Table, run_id: str, part: str | None, statuses: Collection[str]) -> list[int]:
+    """The positions with one of these statuses in `outputs` or `verdicts`: in one part (a criterion), or in any."""
     found = None
-    for file in store.files(VERDICTS, run_id, criterion):
+    for file in store.files(table, run_id, part):
         with disk.open_parquet(file) as source:
             column = source.read(["status"], use_threads=False)["status"]
         matches = pc.is_in(column, value_set=pa.array(list(statuses), pa.string()))

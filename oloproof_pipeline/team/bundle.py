@@ -1,5 +1,6 @@
 """The body of a push, and the checks that it must pass before a workspace stores it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -8,6 +9,8 @@ from oloproof_pipeline.config.block import Block
 from oloproof_pipeline.config.egress import Category
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.release.staleness import Changes, Recorded
+from oloproof_pipeline.release.status import stored_report
 from oloproof_pipeline.store.records import records
 from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import FORMAT, RUN_ID, Row, Store
@@ -27,7 +30,6 @@ from oloproof_pipeline.store.tables import (
 )
 from oloproof_pipeline.store.transfer import from_json
 from oloproof_pipeline.values import to_json, without_inline_media
-from oloproof_pipeline.views.runs import stored_gate
 
 _REQUIRED_COLUMNS = {
     EVALUATORS: ("criterion", "evaluator_version"),
@@ -40,6 +42,31 @@ _REQUIRED_COLUMNS = {
 }
 
 
+class StaleFile(Block):
+    """A file that had changed or gone when its run was pushed. Its path is not sent."""
+
+    position: int = Field(ge=0)
+    digest: str | None
+    criterion: str | None
+    gone: bool
+
+
+def stale_files(changes: Changes) -> tuple[StaleFile, ...]:
+    return tuple(
+        StaleFile(position=file.position, digest=file.digest, criterion=file.criterion, gone=gone)
+        for gone, files in ((False, changes.changed), (True, changes.gone))
+        for file in files
+    )
+
+
+def changes_of(stale: Iterable[StaleFile]) -> Changes:
+    changes = Changes([], [], [])
+    for file in stale:
+        recorded = Recorded(file.position, "", file.digest, "", file.criterion)
+        (changes.gone if file.gone else changes.changed).append(recorded)
+    return changes
+
+
 class Bundle(Block):
     """`tables` holds rows as JSON. `replaced_labels` are the ids of labels that the sender has since replaced."""
 
@@ -50,6 +77,7 @@ class Bundle(Block):
     policy: Policy
     tables: dict[str, list[dict[str, Any]]]
     replaced_labels: tuple[str, ...] = ()
+    stale: tuple[StaleFile, ...] = ()
 
     def encode(self) -> bytes:
         head = self.model_dump(mode="json", exclude={"tables"}, exclude_defaults=True)
@@ -85,21 +113,24 @@ def parse(body: bytes) -> Bundle:
     return bundle
 
 
-def check_complete(store: Store, run_id: str) -> None:
+def check_complete(store: Store, bundle: Bundle) -> None:
     """Read the staged run as the pages will. Raises ConfigError unless it is completed and has every row."""
     try:
-        complete = _is_complete(store, run_id)
+        complete = _is_complete(store, bundle)
     except (AttributeError, KeyError, TypeError, ValueError):
         complete = False
     if not complete:
         raise ConfigError("These rows are not a whole, completed run. Nothing was stored.")
 
 
-def _is_complete(store: Store, run_id: str) -> bool:
+def _is_complete(store: Store, bundle: Bundle) -> bool:
+    run_id = bundle.run_id
     run = Runs(store).stored(run_id)
     if run is None or run.status != "completed" or run.rows != sum(1 for _ in records(store, run_id)):
         return False
-    stored_gate(store, run)
+    if any(file.position >= run.rows for file in bundle.stale):
+        return False
+    stored_report(store, run)
     criteria = {*run.criteria, *store.columns(VERDICTS, run_id, ("criterion",))[0]}
     parts = [(CASES, None), (OUTPUTS, None), *((VERDICTS, criterion) for criterion in criteria)]
     positions = list(range(run.rows))

@@ -9,16 +9,16 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.redaction.digests import Digester
 from oloproof_pipeline.redaction.rows import RowRedactor
-from oloproof_pipeline.release.staleness import recorded_files
+from oloproof_pipeline.release.staleness import changes_since, recorded_files
+from oloproof_pipeline.release.status import own_policy, stored_report
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import FORMAT, Row, Store
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, RUN_TABLES, SAMPLES, TAGS, VALIDATIONS, Table
 from oloproof_pipeline.store.transfer import as_json
-from oloproof_pipeline.team.bundle import Bundle
+from oloproof_pipeline.team.bundle import Bundle, stale_files
 from oloproof_pipeline.team.label_exchange import latest_labels, replaced_label_ids
 from oloproof_pipeline.views.cases import CaseView
-from oloproof_pipeline.views.runs import stored_gate
 
 
 def withheld_by(project: Project, run: Run) -> list[Category]:
@@ -41,6 +41,7 @@ def bundle_of(project: Project, run: Run) -> Bundle:
     redactor = RowRedactor(project.root, Digester(store), withheld, uris, run.slices)
     tables: dict[Table, Iterable[Row]] = {table: store.scan(table, run.run_id) for table in RUN_TABLES}
     tables.update(shared)
+    was_stale = stored_report(store, run).report.evidence == "stale"
     # These rows are our own, and validating them would copy them all.
     return Bundle.model_construct(
         format=FORMAT,
@@ -50,6 +51,7 @@ def bundle_of(project: Project, run: Run) -> Bundle:
         policy=_judge_settings(project, run),
         tables={table.name: [as_json(redactor.row(row)) for row in rows] for table, rows in tables.items()},
         replaced_labels=tuple(replaced_label_ids(store)),
+        stale=stale_files(changes_since(project, run.run_id)) if was_stale else (),
     )
 
 
@@ -73,9 +75,7 @@ def _suites(project: Project, run: Run) -> list[Suite]:
 
 def _judge_settings(project: Project, run: Run) -> Policy:
     """The policy that gated the run, without its rules."""
-    name = stored_gate(project.store, run).result.policy
-    file = project.read_policy(name) if name and (project.root / name).is_file() else project.policy
-    return file.policy.model_copy(update={"rules": (), "families": ()})
+    return own_policy(project, run).policy.model_copy(update={"rules": (), "families": ()})
 
 
 def _project_rows(store: Store, run: Run) -> dict[Table, list[Row]]:
@@ -83,7 +83,7 @@ def _project_rows(store: Store, run: Run) -> dict[Table, list[Row]]:
     return {
         EVALUATORS: [row for version in used.values() for row in store.rows(EVALUATORS, part=version)],
         VALIDATIONS: [row for version in used.values() for row in store.rows(VALIDATIONS, part=version)],
-        SAMPLES: [row for row in store.rows(SAMPLES) if row["content_digest"] == run.content_digest],
+        SAMPLES: [row for row in store.rows(SAMPLES) if row["criterion"] in used],
         LABELS: [row for row in latest_labels(store) if row["criterion"] in used],
         TAGS: [row for row in store.rows(TAGS) if row["run_id"] == run.run_id],
     }

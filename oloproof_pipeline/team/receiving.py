@@ -62,9 +62,11 @@ def _commit(folder: Folder, bundle: Bundle, digests: dict[str, str]) -> None:
     staged = Store(folder.path / "staged")
     policy = bundle.policy.model_dump(mode="json", exclude_defaults=True)
     state = {"project": bundle.project, "policy": policy, "runs": digests}
+    stale = folder.read(PUSHED).get("stale", {}) | {bundle.run_id: [file.model_dump() for file in bundle.stale]}
+    state["stale"] = {run_id: files for run_id, files in stale.items() if files}
     try:
         _stage(staged, bundle)
-        check_complete(staged, bundle.run_id)
+        check_complete(staged, bundle)
         disk.write_text(staged.home / "push.json", json.dumps([bundle.run_id, state, *bundle.replaced_labels]))
         with disk.writing(staged.home):
             staged.home.rename(folder.path / "committed")

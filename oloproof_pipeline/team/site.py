@@ -8,7 +8,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from oloproof_pipeline.config.policy import Policy
+from oloproof_pipeline.release.gating import GateReport
+from oloproof_pipeline.release.staleness import Changes
 from oloproof_pipeline.team import sessions, tickets
+from oloproof_pipeline.team.bundle import StaleFile, changes_of
 from oloproof_pipeline.team.folder import Folder
 from oloproof_pipeline.team.receiving import PUSHED
 from oloproof_pipeline.views.cases import CaseView
@@ -37,6 +40,11 @@ class TeamSite(Site):
             raise HTTPException(401, "You are signed out, or your token was revoked. Nothing was saved.")
         wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         raise HTTPException(303, headers={"Location": link("/sign-in", next=wanted)})
+
+    def changes(self, report: GateReport) -> Changes:
+        """As they were when the run was pushed."""
+        stale = self.folder.read(PUSHED).get("stale", {}).get(report.run.run_id, ())
+        return changes_of(map(StaleFile.model_validate, stale))
 
     def page_lock(self) -> AbstractContextManager[Any]:
         return self._page_lock

@@ -1,11 +1,15 @@
 """A case as a person looks at it: its record, its verdicts, and every file that the run recorded for it."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from oloproof_pipeline.media import formats, uris
+from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.store.records import Record, records_at, versions
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
@@ -34,6 +38,14 @@ class CaseFile:
     @property
     def label(self) -> str:
         return self.name or uris.file_name(self.uri)
+
+    @property
+    def is_remote(self) -> bool:
+        return uris.is_remote(self.uri)
+
+    def as_item(self, size_bytes: int) -> MediaItem:
+        facts = {"uri": self.uri, "digest": self.digest, "size_bytes": size_bytes, "name": self.label}
+        return MediaItem.model_validate({"mime_type": self.mime_type or "image/*", **facts})
 
 
 @dataclass(frozen=True)
@@ -74,11 +86,24 @@ class CaseView:
     def file(self, key: str) -> CaseFile | None:
         return next((file for name in (*self.verdicts, "") for file in self.files_for(name) if file.key == key), None)
 
+    def named_in_failures(self, criteria: Iterable[str]) -> list[CaseFile]:
+        """The files that the reason of a failing or missing verdict names, for one of these criteria."""
+        verdicts = (self.verdicts[criterion] for criterion in criteria if criterion in self.verdicts)
+        reasons = "\n".join(row["reason"] or "" for row in verdicts if row["status"] in ("fail", "missing"))
+        return [file for file in self._own_files() if _names(reasons, file.name or f"{file.role} {file.kind}")]
+
+    def failed_files(self) -> list[CaseFile]:
+        """Those that a failing check names beyond doubt: no other file of the case has the same name."""
+        checks = (name for name, row in self.verdicts.items() if row["status"] == "fail" and row["source"] != "judge")
+        named = self.named_in_failures(checks)
+        names = Counter(file.name or (file.role, file.kind) for file in named)
+        return [file for file in named if names[file.name or (file.role, file.kind)] == 1]
+
     def details(self, criterion: str) -> dict[str, Any]:
         return dict(json.loads(self.verdicts[criterion]["details"] or "{}"))
 
-    def exhibits(self, criterion: str) -> Iterator[Attachment]:
-        """Entries stand in recorded order, and name their file by role and name."""
+    def attachments(self, criterion: str) -> Iterator[Attachment]:
+        """What a judge was sent. Its entries are in recorded order, and name their file by role and name."""
         unmatched = self._own_files()
         for entry in self.details(criterion).get("media", ()):
             times, heard = entry.get("frame_times_s", []), entry.get("transcript")
@@ -131,6 +156,19 @@ def case_views(store: Store, run: Run, positions: Iterable[int]) -> dict[int, Ca
     }
 
 
+def replicates_of(run: Run, position: int) -> range:
+    """The positions of every replicate of the case at this position."""
+    first = position - position % run.replicates
+    return range(first, first + run.replicates)
+
+
+def replicate_views(store: Store, run: Run, positions: Iterable[int]) -> dict[int, list[CaseView]]:
+    """For each position, every replicate of its case."""
+    wanted = {position: replicates_of(run, position) for position in positions}
+    views = case_views(store, run, chain(*wanted.values()))
+    return {position: [views[n] for n in replicates if n in views] for position, replicates in wanted.items()}
+
+
 def case_file(store: Store, run: Run, position: int, key: str) -> CaseFile | None:
     """A gallery asks this for every picture, so verdicts are read only to find a reference."""
     if key.startswith(_REFERENCE):
@@ -145,6 +183,11 @@ def fields_of(value: Any) -> list[tuple[str, str]]:
     if isinstance(value, dict) and value:
         return [(as_text(name), as_text(part)) for name, part in value.items()]
     return [("", as_text(value))]
+
+
+def _names(text: str, name: str) -> bool:
+    """Whether the text holds the whole name: `11.png` does not name `1.png`."""
+    return bool(re.search(rf"(?<![\w./-]){re.escape(name)}(?![\w-])", text))
 
 
 def _type_by_name(uri: str) -> str:

@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from oloproof_pipeline.workbench import judges, local, review, runs
+from oloproof_pipeline.workbench import cases, comparisons, judges, local, review, runs
 from oloproof_pipeline.workbench.guard import Guard
 from oloproof_pipeline.workbench.site import ProjectSite, Site
 from oloproof_pipeline.workbench.visit import Visit, endpoint
@@ -22,9 +22,10 @@ def shared_routes(site: Site) -> list[BaseRoute]:
     return [
         Route("/", endpoint(site, runs.run_list)),
         Route("/runs/{run}", endpoint(site, runs.run_page)),
-        Route(CASE, endpoint(site, runs.case_page)),
-        Route("/compare", endpoint(site, runs.choose_comparison)),
-        Route("/compare/{candidate}/{baseline}", endpoint(site, runs.comparison_page)),
+        Route("/runs/{run}/cases", endpoint(site, cases.find_case)),
+        Route(CASE, endpoint(site, cases.case_page)),
+        Route("/compare", endpoint(site, comparisons.choose_comparison)),
+        Route("/compare/{candidate}/{baseline}", endpoint(site, comparisons.comparison_page)),
         Route("/judges", endpoint(site, judges.judge_list)),
         Route("/judges/{version}", endpoint(site, judges.judge_page)),
         Route("/review", endpoint(site, review.review_list)),
@@ -32,6 +33,7 @@ def shared_routes(site: Site) -> list[BaseRoute]:
         Route("/review/{sample}", endpoint(site, review.queue_page)),
         Route("/review/{sample}", endpoint(site, review.label), methods=["POST"]),
         Route("/review/{sample}/labels", endpoint(site, review.labels_page)),
+        Route("/runs/{run}/cases/{position:path}", endpoint(site, cases.find_case)),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         Route("/{path:path}", endpoint(site, _no_page)),
     ]
@@ -43,6 +45,7 @@ def workbench_app(config: Path, origin: str) -> ASGIApp:
         Route(CASE + "/files/{file}", endpoint(site, local.file_content)),
         Route(CASE + "/files/{file}/still", endpoint(site, local.file_still)),
         Route("/runs/{run}/check", endpoint(site, local.check_gate)),
+        Route("/compare/{candidate}/{baseline}/check", endpoint(site, local.check_comparison)),
         Route("/runs/{run}/gate", endpoint(site, local.decide_again), methods=["POST"]),
         Route("/judges/{version}/validate", endpoint(site, local.validate), methods=["POST"]),
     ]

@@ -15,6 +15,7 @@ from oloproof_pipeline.errors import DamagedMedia, MediaChanged, MediaUnavailabl
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
+from oloproof_pipeline.reports.previews import small_picture
 from oloproof_pipeline.views.cases import CaseFile
 
 BLOCK_BYTES = 2**20
@@ -82,8 +83,7 @@ def _hashed(root: Path, file: CaseFile, signature: str | None) -> Verified:
             size += len(block)
     if f"sha256:{whole.hexdigest()}" != file.digest:
         raise MediaChanged(file.uri)
-    facts = {"uri": file.uri, "digest": file.digest, "size_bytes": size, "name": file.label}
-    return Verified(root, MediaItem.model_validate({"mime_type": file.mime_type or "image/*", **facts}), tuple(blocks))
+    return Verified(root, file.as_item(size), tuple(blocks))
 
 
 @lru_cache(maxsize=512)
@@ -119,7 +119,7 @@ def _preview(file: Verified) -> tuple[bytes, str]:
 
     with _decoding, _explained():
         if look_at(file).kind == "image":
-            return previews.picture_preview(file.opened(), 4096), "image/jpeg"
+            return small_picture(file.opened(), 4096)
         return previews.playable_preview(file.opened())
 
 
@@ -129,7 +129,7 @@ def _still(file: Verified, side: int, at_s: float | None) -> tuple[bytes, str]:
 
     with _decoding, _explained():
         if look_at(file).kind != "audio":
-            return previews.picture_preview(file.opened(), side, at_s), "image/jpeg"
+            return small_picture(file.opened(), side, at_s)
         peaks = previews.waveform(file.opened(), WAVEFORM_BARS)
     bars = "".join(f"M{4 * n + 10} {80 - 64 * peak:.1f}v{128 * peak + 0.1:.1f}" for n, peak in enumerate(peaks))
     return (
@@ -154,7 +154,7 @@ def _ranged(read: Callable[[int, int], Iterator[bytes]], size: int, mime_type: s
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """No reason names a place: a collector sends these to people from whom places are withheld."""
+    """No reason names a path: a collector sends these to people from whom paths are withheld."""
     try:
         yield
     except MediaChanged as error:

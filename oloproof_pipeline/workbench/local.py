@@ -2,22 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import asdict
 
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from oloproof_pipeline.annotation import validation
 from oloproof_pipeline.annotation.review_queue import reviewer_name
-from oloproof_pipeline.errors import ConfigError, OloproofError
-from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.release import gating
-from oloproof_pipeline.release.rows import metric_row, rule_row
-from oloproof_pipeline.release.staleness import changes_since
-from oloproof_pipeline.reports import words
-from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.release.status import stored_report
 from oloproof_pipeline.views.cases import case_file
-from oloproof_pipeline.views.runs import stored_gate
-from oloproof_pipeline.workbench import files
+from oloproof_pipeline.views.comparisons import stored_comparison
+from oloproof_pipeline.workbench import files, freshness
 from oloproof_pipeline.workbench.judges import named_judge
 from oloproof_pipeline.workbench.site import ProjectSite
 from oloproof_pipeline.workbench.visit import Visit, redirect, whole_number
@@ -52,51 +49,36 @@ def _from_file(visit: Visit[ProjectSite], respond: Callable[[files.Verified], Re
 
 def check_gate(visit: Visit[ProjectSite]) -> Response:
     """Whether the stored gate would be decided the same way now. It records nothing."""
-    run = visit.run()
-    stored = stored_gate(visit.store, run).result
-    try:
-        with _pipeline_of(visit, run) as project:
-            now = gating.decide(visit.store, run, project.policy, changes_since(project, run.run_id))
-    except OloproofError as error:
-        return JSONResponse({"holds": False, "text": f"It cannot be checked now: {error}"})
-    if holds := _gist(now) == _gist(stored):
-        text = "Checked just now: today's files, labels and policy give the same."
-    elif words.headline(now) == words.headline(stored):
-        text = "Out of date: the action is the same today, but its rules or evidence are not."
-    else:
-        text = f"Out of date. Decided now, it would read “{words.headline(now)}”."
-    return JSONResponse({"holds": holds, "text": " ".join([text, *now.notes])})
+    return JSONResponse(asdict(freshness.check(visit.site, stored_report(visit.store, visit.run()).report)))
+
+
+def check_comparison(visit: Visit[ProjectSite]) -> Response:
+    stored = stored_comparison(visit.store, visit.run("candidate"), visit.run("baseline"))
+    return JSONResponse(asdict(freshness.check(visit.site, stored.comparison)))
 
 
 def decide_again(visit: Visit[ProjectSite]) -> Response:
+    """Under the policy that last decided the run, which need not be release.yaml."""
     run = visit.run()
-    with _pipeline_of(visit, run) as project:
-        if project.policy.name is None:
+    with visit.site.project() as project:
+        policy = gating.own_policy(project, run)
+        if policy.name is None:
             raise ConfigError(
                 "There is no release.yaml to gate on. Write one, or run `oloproof gate RUN --policy FILE`."
             )
-        gating.gate(project, run)
+        gating.gate(project, run, policy)
     return redirect(f"/runs/{run.run_id}", notice="decided")
 
 
 def validate(visit: Visit[ProjectSite]) -> Response:
-    """From the end of a review, it then decides the reviewed run again."""
+    """From the end of a review, it holds the judge to the reviewed run's policy, and then decides that run again."""
     version, by = named_judge(visit)["evaluator_version"], reviewer_name(visit.values.get("by", ""))
     run = visit.run() if visit.values.get("run") else None
-    with _pipeline_of(visit, run) if run else visit.site.project() as project:
+    with visit.site.project() as project:
+        if run:
+            project.policy = gating.own_policy(project, run)
         validation.validate(project, validation.find_version(project, version), by)
         if run is None or project.policy.name is None:
             return redirect(f"/judges/{version[7:19]}", notice="validated")
         gating.gate(project, run)
     return redirect(f"/runs/{run.run_id}", notice="validated-and-decided")
-
-
-def _pipeline_of(visit: Visit[ProjectSite], run: Run) -> Project:
-    """With the policy file that last gated the run, which need not be release.yaml."""
-    return visit.site.project(stored_gate(visit.store, run).result.policy)
-
-
-def _gist(report: gating.GateReport) -> object:
-    """What a gate says, without its advice."""
-    rules = [rule_row(d) | metric_row(d.metric, 0) | {"next_step": None} for d in report.outcome.decisions]
-    return words.headline(report), report.evidence, rules

@@ -1,107 +1,81 @@
-"""The pages of runs: the list, one run, one case, and two runs compared."""
-
-from bisect import bisect_left
+"""The list of runs, and the page of one run."""
 
 from starlette.responses import Response
 
-from oloproof_pipeline.gate.results import Estimate
+from oloproof_pipeline.gate.results import Metric
 from oloproof_pipeline.labels.index import LabelIndex
+from oloproof_pipeline.release.class_matrix import class_matrices
 from oloproof_pipeline.release.rows import metric_of
+from oloproof_pipeline.release.status import run_answer, stored_report
+from oloproof_pipeline.reports import charts
+from oloproof_pipeline.reports.distributions import distributions_of
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import METRICS
-from oloproof_pipeline.views import runs as run_views
-from oloproof_pipeline.views.cases import case_views, criteria_of
-from oloproof_pipeline.workbench import charts
+from oloproof_pipeline.views import gallery
+from oloproof_pipeline.views.cases import replicate_views
+from oloproof_pipeline.views.judges import judges_of
+from oloproof_pipeline.views.problems import Problems
+from oloproof_pipeline.workbench import freshness
 from oloproof_pipeline.workbench.site import Site
-from oloproof_pipeline.workbench.visit import Visit, link, redirect
+from oloproof_pipeline.workbench.visit import Visit, link
 
-RUNS_A_PAGE, CASES_A_PAGE, PAIRS_A_PAGE = 30, 24, 10
-# Above this, holding a stored gate against today's files takes too long to do for every visit.
-MAX_CHECKED_CASES = 5_000
+RUNS_A_PAGE, CASES_A_PAGE = 30, 24
+FILTERS = ("q", "criterion", "status", "slice", "second_slice", "rule", "sort")
 
 
 def run_list(visit: Visit[Site]) -> Response:
     page = visit.paged(visit.runs.ids(), RUNS_A_PAGE)
-    gates = [run_views.stored_gate(visit.store, visit.runs.get(run_id)) for run_id in page.items]
-    completed = [gate.result.run for gate in gates if gate.result.run.status == "completed"]
-    series: dict[str, list[tuple[str, str | None, Estimate]]] = {}
-    for run in completed:
-        for row in visit.store.rows(METRICS, run.run_id):
-            if row["scope"] is None:
-                point = (run.run_id, row["evaluator_version"], metric_of(row).interval)
-                series.setdefault(row["metric"], []).insert(0, point)
-    trends = {metric: charts.trend(points) for metric, points in series.items()}
-    return visit.render("runs.html", page=page, gates=gates, trends=trends, completed=completed)
+    runs = [visit.runs.get(run_id) for run_id in page.items]
+    rows = [(run, stored_report(visit.store, run), run_answer(visit.store, run)) for run in runs]
+    return visit.render("runs.html", page=page, rows=rows, trends=_trends(visit, runs))
 
 
 def run_page(visit: Visit[Site]) -> Response:
-    run, ledger = visit.run(), LabelIndex(visit.store)
-    gate, versions = run_views.stored_gate(visit.store, run), criteria_of(visit.store, run)
-    page = visit.paged(run_views.select_cases(visit.store, run, *_filters(visit, list(versions))), CASES_A_PAGE)
-    judges = {name: row for name, v in versions.items() if (row := ledger.evaluator(v)) and row["needs_validation"]}
+    run = visit.run()
+    stored = stored_report(visit.store, run)
+    report = stored.report
+    problems = Problems(visit.store, report, visit.site.changes(report))
+    page = visit.paged(gallery.select_cases(visit.store, problems, gallery_filters(visit, problems)), CASES_A_PAGE)
+    filters = {name: visit.values.get(name) for name in FILTERS}
     return visit.render(
         "run.html",
         run=run,
-        gate=gate,
-        criteria=list(versions),
-        judges=judges,
-        scopes=list(dict.fromkeys(metric.scope for metric in gate.result.metrics if metric.scope)),
-        statuses=run_views.STATUSES,
+        report=report,
+        decided_at=stored.decided_at,
+        answer=run_answer(visit.store, run),
+        check=freshness.check_if_quick(visit.site, report) if stored.decided_at else None,
+        problems=problems,
+        flaky=gallery.flaky_cases(visit.store, problems),
+        judges=judges_of(LabelIndex(visit.store), visit.store, run),
+        distributions=distributions_of(problems),
+        matrices=class_matrices(visit.store, run) if run.status == "completed" else [],
+        scopes=list(dict.fromkeys(metric.scope for metric in report.metrics if metric.scope)),
+        statuses=[status for status in gallery.STATUSES if status != "flaky" or run.replicates > 1],
         page=page,
-        views=list(case_views(visit.store, run, page.items).values()),
-        filters=_filter_query(visit),
-        earlier=_completed_before(visit, run),
-        checked=visit.site.local and run.cases <= MAX_CHECKED_CASES,
+        cases=replicate_views(visit.store, run, page.items),
+        filtered=any(value for name, value in filters.items() if name != "sort"),
+        case_query=link("", **filters | {"sort": visit.values.get("sort") or "worst"}),
+        earlier=next((other for other in visit.comparable if other.run_id < run.run_id and not other.partial), None),
     )
 
 
-def case_page(visit: Visit[Site]) -> Response:
-    """Its neighbours are those in the gallery that led to it."""
-    view = visit.case(run := visit.run())
-    chosen, here = run_views.select_cases(visit.store, run, *_filters(visit, list(view.verdicts))), view.record.position
-    index = bisect_left(chosen, here)
-    following = index + (index < len(chosen) and chosen[index] == here)
-    return visit.render(
-        "case.html",
-        run=run,
-        view=view,
-        labels=[label for label in LabelIndex(visit.store).labels if label["content_key"] == view.record.content_key],
-        previous=chosen[index - 1] if index else None,
-        following=chosen[following] if following < len(chosen) else None,
-        filters=_filter_query(visit),
-        gallery_page=index // CASES_A_PAGE + 1,
+def gallery_filters(visit: Visit[Site], problems: Problems, default_sort: str = "worst") -> gallery.Filters:
+    return gallery.Filters(
+        metric=visit.choice("criterion", [*problems.criteria, *problems.scores]),
+        status=visit.choice("status", gallery.STATUSES),
+        scopes=tuple(filter(None, map(visit.values.get, ("slice", "second_slice")))),
+        rule=visit.choice("rule", [decision.rule_id for decision in problems.decisions]),
+        text=visit.values.get("q", "").strip(),
+        sort=visit.choice("sort", gallery.SORTS) or default_sort,
     )
 
 
-def choose_comparison(visit: Visit[Site]) -> Response:
-    return redirect(f"/compare/{visit.run('candidate').run_id}/{visit.run('baseline').run_id}")
-
-
-def comparison_page(visit: Visit[Site]) -> Response:
-    candidate, baseline = visit.run("candidate"), visit.run("baseline")
-    stored = run_views.stored_comparison(visit.store, candidate, baseline, visit.site.policy())
-    ranked = run_views.ranked_pairs(stored.result, visit.choice("criterion", list(stored.result.changes)))
-    wanted = visit.choice("change", run_views.CHANGES)
-    listed = [(change, *pair) for change, pairs in ranked.items() if wanted in (None, change) for pair in pairs]
-    page = visit.paged(listed, PAIRS_A_PAGE)
-    return visit.render(
-        "compare.html",
-        gate=stored,
-        counts={change: len(pairs) for change, pairs in ranked.items()},
-        page=page,
-        new=case_views(visit.store, candidate, (p.candidate for *_, p in page.items if p.candidate is not None)),
-        old=case_views(visit.store, baseline, (p.baseline for *_, p in page.items if p.baseline is not None)),
-    )
-
-
-def _filters(visit: Visit[Site], criteria: list[str]) -> tuple[str | None, str | None, str | None]:
-    return visit.choice("criterion", criteria), visit.choice("status", run_views.STATUSES), visit.values.get("slice")
-
-
-def _filter_query(visit: Visit[Site]) -> str:
-    return link("", **{name: visit.values.get(name) for name in ("criterion", "status", "slice")})
-
-
-def _completed_before(visit: Visit[Site], run: Run) -> Run | None:
-    earlier = (visit.runs.get(run_id) for run_id in visit.runs.ids() if run_id < run.run_id)
-    return next((other for other in earlier if other.status == "completed"), None)
+def _trends(visit: Visit[Site], runs: list[Run]) -> dict[str, charts.Trend]:
+    """A trial is left out: it measures other cases than its neighbours do."""
+    series: dict[str, list[tuple[str, str | None, Metric]]] = {}
+    for run in runs:
+        rows = visit.store.rows(METRICS, run.run_id) if run.status == "completed" and not run.partial else []
+        for row in rows:
+            if row["scope"] is None:
+                series.setdefault(row["metric"], []).insert(0, (run.run_id, row["evaluator_version"], metric_of(row)))
+    return {metric: charts.trend(points) for metric, points in series.items()}

@@ -9,11 +9,17 @@ from typing import Any
 from starlette.requests import Request
 
 from oloproof_pipeline.config.policy import Policy
-from oloproof_pipeline.project.project import Options, Project
+from oloproof_pipeline.media import uris
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.gating import GateReport
+from oloproof_pipeline.release.staleness import Changes, changes_since, recorded_files
 from oloproof_pipeline.store.browsing import BrowsedStore
+from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.views.cases import CaseFile, CaseView
 from oloproof_pipeline.workbench import files
+
+MAX_QUICK_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class Site(ABC):
         """Held while a page is made, so that it shows one state of a run."""
         return nullcontext()
 
+    @abstractmethod
+    def changes(self, report: GateReport) -> Changes | None:
+        """The run's files that have changed or gone. None where that is not known."""
+
     def page_data(self) -> dict[str, str]:
         """What a page's script needs, as data attributes."""
         return {}
@@ -58,17 +68,32 @@ class Site(ABC):
 
 class ProjectSite(Site):
     local = True
+    # A page checks the decision of a larger run neither before it is sent nor after.
+    max_checked_rows = 5_000
 
     def __init__(self, config: Path) -> None:
         project = Project(config)
         self.config, self.root, self.store = project.config_path, project.root, BrowsedStore(project.store.home)
 
-    def project(self, policy: str | None = None) -> Project:
+    def project(self) -> Project:
         """A new one each time, so that edits to the project's files count without a restart."""
-        return Project(self.config, Options(policy))
+        return Project(self.config)
 
     def policy(self) -> Policy:
         return self.project().policy.policy
+
+    def is_quick(self, run: Run) -> bool:
+        """Whether a page can wait while every file of the run is looked at."""
+        if run.status != "completed" or run.rows > MAX_QUICK_ROWS:
+            return False
+        with self.project() as project:
+            return not any(uris.is_remote(file.uri) for file in recorded_files(project, run.run_id))
+
+    def changes(self, report: GateReport) -> Changes | None:
+        if report.evidence != "stale" and not self.is_quick(report.run):
+            return None
+        with self.project() as project:
+            return changes_since(project, report.run.run_id)
 
     def look(self, file: CaseFile) -> files.Look | files.NotShown:
         try:

@@ -10,12 +10,12 @@ from oloproof_pipeline.gate import wording
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.redaction.digests import seal_digest
 from oloproof_pipeline.redaction.paths import is_stand_in
-from oloproof_pipeline.reports import words
+from oloproof_pipeline.reports import charts, plain, words
 from oloproof_pipeline.values import shortened
 from oloproof_pipeline.views.cases import CaseFile, CaseView, fields_of
-from oloproof_pipeline.workbench import charts
+from oloproof_pipeline.views.transcripts import alignment_of
+from oloproof_pipeline.workbench import shortening
 
-_STATES = {"INSUFFICIENT_EVIDENCE": "Not enough evidence", "UNVALIDATED": "Not validated"}
 _TONES = {
     "good": ("pass", "allow", "validated", "better"),
     "bad": ("fail", "block", "worse", "stopped"),
@@ -27,20 +27,9 @@ def tone(state: str) -> str:
     return next((name for name, states in _TONES.items() if state.lower() in states), "plain")
 
 
-def state_text(state: str) -> str:
-    return _STATES.get(state, state.replace("_", " ").capitalize())
-
-
 def moment(when: datetime) -> Markup:
     when = when.astimezone(UTC)
     return Markup('<time datetime="{}">{} {}</time>').format(when.isoformat(), when.day, f"{when:%b %Y, %H:%M} UTC")
-
-
-def size_text(size_bytes: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size_bytes >= scale:
-            return f"{size_bytes / scale:.1f} {unit}"
-    return wording.quantity(size_bytes, "byte")
 
 
 def with_commands(text: str) -> Markup:
@@ -53,8 +42,20 @@ def file_label(file: CaseFile) -> str:
     return file.kind or "file" if is_stand_in(file.label) else file.label
 
 
-def place_text(uri: str) -> str:
+def path_text(uri: str) -> str:
     return "withheld" if is_stand_in(uri) else without_secrets(uri)
+
+
+def short_options(values: list[str]) -> list[tuple[str, str]]:
+    """Each value with a short text for a list's option. A slice's key and value are shortened separately."""
+    parts = [value.removeprefix("metadata.").partition("=") for value in values]
+    texts: dict[tuple[str, str], str] = {}
+    keys = list(dict.fromkeys(key for key, _, _ in parts))
+    for key, short_key in zip(keys, shortening.told_apart(keys, 24), strict=True):
+        own = [rest for other, _, rest in parts if other == key]
+        for rest, short_rest in zip(own, shortening.told_apart(own, 28), strict=True):
+            texts[key, rest] = f"{short_key}={short_rest}" if rest else short_key
+    return [(value, texts[key, rest]) for value, (key, _, rest) in zip(values, parts, strict=True)]
 
 
 def case_path(view: CaseView) -> str:
@@ -62,27 +63,31 @@ def case_path(view: CaseView) -> str:
 
 
 TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
+    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("oloproof_pipeline.reports")]),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(wording=wording, words=words, charts=charts, quantity=wording.quantity)
+TEMPLATES.globals.update(wording=wording, words=words, plain=plain, charts=charts)
+TEMPLATES.globals.update(quantity=wording.quantity, alignment_of=alignment_of, zip=zip)
 TEMPLATES.filters.update(
     case_path=case_path,
     commands=with_commands,
     count="{:,}".format,
     fields=fields_of,
     label=file_label,
-    measured=lambda number: f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}",
+    item_of=lambda key, mapping: mapping[key],
     moment=moment,
-    place=place_text,
+    path=path_text,
     sealed=seal_digest,
     short_run=lambda run_id: run_id[-6:],
     short_digest=lambda digest: digest[7:19],
+    short_options=short_options,
     shortened=shortened,
-    size=size_text,
-    state=state_text,
+    shortened_inside=shortening.shortened_inside,
+    size=plain.size_text,
+    state=plain.state_text,
+    told_apart=shortening.told_apart,
     tone=tone,
 )

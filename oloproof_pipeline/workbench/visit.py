@@ -31,6 +31,12 @@ class Paged(Generic[T]):
     first: int
     total: int
 
+    @property
+    def numbers(self) -> list[int]:
+        """The pages to link to: the first, the last, and those near this one."""
+        near = range(max(self.number - 2, 1), min(self.number + 2, self.pages) + 1)
+        return sorted({1, *near, self.pages})
+
 
 class Visit(Generic[S]):
     """`values` are the form's fields, or else the query's."""
@@ -43,6 +49,12 @@ class Visit(Generic[S]):
     @cached_property
     def tags(self) -> dict[str, list[str]]:
         return self.runs.tags()
+
+    @cached_property
+    def comparable(self) -> list[Run]:
+        """Every completed run, newest first."""
+        stored = map(self.runs.stored, self.runs.ids())
+        return [run for run in stored if run and run.status == "completed"]
 
     def run(self, parameter: str = "run") -> Run:
         try:
@@ -78,7 +90,8 @@ class Visit(Generic[S]):
         return link("", **{**self.values, "notice": None, **changed}) or "?"
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:
-        page = TEMPLATES.get_template(template).render(visit=self, site=self.site, person=self.person, **context)
+        shared = {"visit": self, "site": self.site, "person": self.person, "link": link}
+        page = TEMPLATES.get_template(template).render(shared | context)
         return HTMLResponse(page.encode(errors="backslashreplace"), status)
 
 

@@ -123,6 +123,7 @@ def hostile(tmp_path_factory):
         ]
         project.write("release.yaml", {"rules": rules})
         project.evaluate()
+        project.evaluate()
     return project
 
 
@@ -270,7 +271,7 @@ def test_sound_is_drawn_as_a_waveform_and_video_as_a_frame(tmp_path, example, dr
     assert (tmp_path / "out/report.html").read_text("utf-8").count(drawn) >= cases
 
 
-@pytest.mark.parametrize("command", [("gate", "latest"), ("compare", "latest", "latest", "--policy", "release.yaml")])
+@pytest.mark.parametrize("command", [("gate", "latest"), ("compare", "latest", "latest~1", "--policy", "release.yaml")])
 def test_hostile_names_stay_text_in_xml_and_markdown(hostile, command):
     assert hostile.cli(*command, *REPORTS).code == 3
     assert list(outcomes(hostile)) == [f"rule {HOSTILE[command[0] == 'gate']}", "gate"]

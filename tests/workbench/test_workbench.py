@@ -13,6 +13,7 @@ from oloproof_pipeline.values import digest_of_bytes
 from oloproof_pipeline.views.cases import CaseFile
 from oloproof_pipeline.workbench import files, runs
 from tests.support import clips
+from tests.support.galleries import gallery_ids
 from tests.support.model_server import ModelServer
 from tests.support.projects import Folder
 from tests.support.served import Studio, workbench
@@ -48,11 +49,6 @@ def own(studio, tmp_path):
         yield project, client
 
 
-def shown(reply):
-    assert reply.status_code == 200, reply.text
-    return re.findall(r'<h3 class="clip">(.*?)</h3>', reply.text)
-
-
 def start_review(web, by="qa", size=4):
     form = {"run": "latest", "criterion": "apt", "size": size, "by": by}
     return web.post("/review", data=form).headers["location"].partition("?")[0]
@@ -79,20 +75,21 @@ def test_following_every_link_writes_no_table_and_calls_no_model(own, model):
 @pytest.mark.parametrize(
     ("query", "cases"),
     [
-        ("", ["c0", "c1", "c2"]),
-        ("page=2", ["c3"]),
-        ("page=99", ["c3"]),
+        ("", ["c3", "c0", "c1"]),
+        ("sort=dataset", ["c0", "c1", "c2"]),
+        ("page=2", ["c2"]),
+        ("page=99", ["c2"]),
         ("status=fail", ["c3"]),
         ("status=pass", ["c0", "c1", "c2"]),
         ("status=fail&criterion=apt", []),
-        ("slice=metadata.parity=odd", ["c1", "c3"]),
+        ("slice=metadata.parity=odd", ["c3", "c1"]),
         ("slice=metadata.parity=odd&status=pass&criterion=exact", ["c1"]),
         ("slice=nothing", []),
     ],
 )
 def test_the_gallery_filters_and_pages(web, monkeypatch, query, cases):
     monkeypatch.setattr(runs, "CASES_A_PAGE", 3)
-    assert shown(web.get(f"/runs/latest?{query}")) == cases
+    assert gallery_ids(web.get(f"/runs/latest?{query}")) == cases
 
 
 def test_a_case_shows_what_the_judge_got_and_whose_words_are_whose(web):
@@ -110,7 +107,7 @@ def test_a_stored_gate_says_when_it_was_decided_and_whether_it_still_holds(own):
     project.write("lax.yaml", {"rules": [{"id": "same", "metric": "same_photo", "max_failures": 0}]})
     assert project.cli("gate", "latest", "--policy", "lax.yaml").code == 0
     assert re.search(r"Gate: ALLOW.*\n.*As decided <time.*UTC</time> under lax.yaml", web.get("/runs/latest").text)
-    assert re.search(r"Allow</span> <span class=\"quiet\"><time", web.get("/").text)
+    assert re.search(r"Allow</span>\n.*<time", web.get("/").text)
     assert web.get("/runs/latest/check").json()["holds"]
     clips.saved(clips.photo(9), project.root / "vault/vault-card-1.png")
     check = web.get("/runs/latest/check").json()

@@ -100,12 +100,18 @@ async function verifiedContent(scope) {
   return new Map(digests.map((digest, index) => [digest, envelopes[index]]));
 }
 
+function marked([operation, reference, heard]) {
+  if (operation === "equal") return [heard];
+  return [make("del", { textContent: reference }), make("ins", { textContent: heard })].filter((part) => part.textContent);
+}
+
 function showContent(slot, envelopes) {
   const envelope = envelopes.get(slot.dataset.sealed);
   if (!envelope) throw new NotShown("What arrived does not have the sha256 that was pushed. If the run was judged again, push it again.");
   const [, fields] = JSON.parse(envelope);
   const listed = fields.flatMap(([name, text]) => [...(name ? [make("dt", { textContent: name })] : []), make("dd", { textContent: text })]);
-  slot.replaceChildren(...(slot.matches("dl") ? listed : [fields[0][1]]));
+  const text = fields[0][1];
+  slot.replaceChildren(...(slot.matches("dl") ? listed : slot.matches(".alignment") ? JSON.parse(text).flatMap(marked) : [text]));
   slot.classList.remove("withheld");
 }
 

@@ -75,9 +75,11 @@ document.querySelector("[data-play]")?.addEventListener("click", () => {
 });
 
 async function checkGate(line) {
-  const { holds, text } = await (await fetch(line.dataset.check)).json();
+  const { holds, current, text } = await (await fetch(line.dataset.check)).json();
+  const verdict = line.closest(".verdict");
   line.textContent = text;
-  if (!holds) line.closest(".verdict").className = "verdict row unsure outdated";
+  if (!holds) verdict.className = "verdict row unsure outdated";
+  else if (!current) verdict.classList.replace("good", "unsure");
 }
 
-document.querySelectorAll("[data-check]").forEach(checkGate);
+document.querySelectorAll("[data-check]:not([data-checked])").forEach(checkGate);

@@ -1,0 +1,56 @@
+"""Whether a stored decision would be the same today, in words for its page."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from oloproof_pipeline.errors import OloproofError
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.comparing import Comparison
+from oloproof_pipeline.release.gating import GateReport
+from oloproof_pipeline.release.status import Freshness, check_comparison, check_gate
+from oloproof_pipeline.reports import words
+from oloproof_pipeline.workbench.site import ProjectSite, Site
+
+
+@dataclass(frozen=True)
+class Check:
+    """`holds`: deciding now would give the same. `current`: it holds, and the project has not changed since."""
+
+    holds: bool
+    current: bool
+    text: str
+
+
+def check(site: ProjectSite, stored: words.Result) -> Check:
+    """It records nothing."""
+    ask: Callable[[Project], Freshness[GateReport] | Freshness[Comparison]]
+    if isinstance(stored, Comparison):
+        ask = partial(check_comparison, candidate=stored.candidate, baseline=stored.baseline)
+    else:
+        ask = partial(check_gate, run=stored.run)
+    try:
+        with site.project() as project:
+            freshness = ask(project)
+    except OloproofError as error:
+        return Check(False, False, f"It cannot be checked now: {error}")
+    notes = (note for note in words.notes(freshness.now) if note not in stored.notes)
+    sentences = dict.fromkeys([_summary(stored, freshness), *notes, *freshness.drift])
+    return Check(freshness.holds, freshness.holds and not freshness.drift, " ".join(sentences))
+
+
+def check_if_quick(site: Site, stored: words.Result) -> Check | None:
+    """None where the files are out of reach, or the page should not wait for them."""
+    if isinstance(site, ProjectSite) and stored.evidence != "incomplete" and site.is_quick(words.run_of(stored)):
+        return check(site, stored)
+    return None
+
+
+def _summary(stored: words.Result, freshness: Freshness[GateReport] | Freshness[Comparison]) -> str:
+    if freshness.holds and freshness.drift:
+        return "The project has changed since this run."
+    if freshness.holds:
+        return "Checked just now: today's files, labels and policy give the same."
+    if words.headline(freshness.now) == words.headline(stored):
+        return "Out of date: the action is the same today, but its rules or evidence are not."
+    return f"Out of date. Decided now, it would read “{words.headline(freshness.now)}”."
