@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 PEER := oloproof==0.1.0a20
 CODEC_TESTS := tests/media --ignore tests/media/test_remote_media.py
-PARTS ?= peer tiny judge
+PARTS ?= waiting peer tiny judge cores
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 

@@ -9,14 +9,17 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
+import other_workloads
 import workload
 from stopwatch import Timing, timed
 from timing_judge import TimingJudge
 
 OURS = Path(sys.executable).with_name("oloproof")
 CASES, CHANGED = 2000, 20
+WAITING_CASES, WAIT_S, AT_ONCE = 400, 0.5, 8
 REPEAT = """
 import sys
 from oloproof_pipeline.cli.app import invoke
@@ -38,6 +41,10 @@ class Bench:
     repeats: int
     drawn: int = 0
 
+    @property
+    def tools(self) -> dict[str, Path]:
+        return {"this project": OURS} | ({"Oloproof": self.peer} if self.peer else {})
+
     def project(self, cases: int, judge: TimingJudge, concurrency: int = 16) -> Path:
         """The photo project, with an empty store."""
         root = self.folder / "photos"
@@ -54,10 +61,12 @@ def let_files_age() -> None:
     time.sleep(2.5)
 
 
-def run(root: Path, judge: TimingJudge, calls: int | None, *arguments: str, command: Path = OURS) -> Timing:
+def run(
+    root: Path, judge: TimingJudge, calls: int | None, *arguments: str, command: Path = OURS, cores: int | None = None
+) -> Timing:
     """A timing counts only if the gate allowed, and the judge was called as often as it should be."""
     judge.calls.clear()
-    timing = timed([command, *(arguments or ["run"]), "--policy", "release.yaml"], root)
+    timing = timed([command, *(arguments or ["run"]), "--policy", "release.yaml"], root, cores)
     if calls is not None and (timing.exit_code, len(judge.calls)) != (0, calls):
         sys.exit(f"Exit {timing.exit_code} and {len(judge.calls)} judge calls, not {calls}:\n{timing.output[-2000:]}")
     return timing
@@ -74,14 +83,22 @@ def shown(timings: list[Timing]) -> str:
 
 
 def side_by_side(bench: Bench, cases: int, changed: int) -> None:
-    tools = {"this project": OURS} | ({"Oloproof": bench.peer} if bench.peer else {})
-    steps = ("first run", "nothing changed", "gate", *([f"{changed} cases changed"] if changed else []))
+    tools = bench.tools
+    steps = (
+        "first run",
+        "nothing changed",
+        "run --if-changed",
+        "gate",
+        *([f"{changed} cases changed"] if changed else []),
+    )
     times: dict[str, dict[str, list[Timing]]] = {step: {tool: [] for tool in tools} for step in steps}
     with TimingJudge() as judge:
         for repeat in range(bench.repeats):
             for turn, (tool, command) in enumerate(tools.items()):
                 root = bench.project(cases, judge)
                 taken = [run(root, judge, cases, command=command), run(root, judge, 0, command=command)]
+                # The Oloproof package has no such option, so its plain unchanged run stands beside ours.
+                taken.append(run(root, judge, 0, "run", "--if-changed") if command == OURS else taken[-1])
                 run_id = re.findall(r"run_[0-9A-Z]{26}", taken[-1].output)[0]
                 taken.append(run(root, judge, 0, "gate", run_id, command=command))
                 if changed:
@@ -96,6 +113,47 @@ def side_by_side(bench: Bench, cases: int, changed: int) -> None:
     if changed:
         ratio = median(times[steps[-1]]["this project"]) / median(times["nothing changed"]["this project"])
         print(f"{changed} cases changed: {changed} judge calls, in {ratio:.2f} times the unchanged run")
+
+
+def waiting(bench: Bench) -> None:
+    limit_s = (WAITING_CASES / AT_ONCE + 1) * WAIT_S
+    source = other_workloads.WAITING.format(delay_s=WAIT_S)
+    with TimingJudge(WAIT_S) as judge:
+        root = other_workloads.write_text_project(bench.folder / "waiting", WAITING_CASES, source, judge.url)
+        for tool, command in bench.tools.items():
+            timings = []
+            for _ in range(bench.repeats):
+                shutil.rmtree(root / ".oloproof", ignore_errors=True)
+                timings.append(run(root, judge, WAITING_CASES, command=command))
+            print(f"Waiting, {tool}: {shown(timings)}, {median(timings) / limit_s:.2f} times the limit of {limit_s} s")
+
+
+def two_cores(bench: Bench) -> None:
+    projects = {
+        "800 PNGs": other_workloads.write_picture_project(bench.folder / "pictures", 800),
+        "300 videos": other_workloads.write_video_project(bench.folder / "videos", 300),
+    }
+    let_files_age()
+    with TimingJudge() as judge:
+        for name, root in projects.items():
+            timings: dict[int, list[Timing]] = {1: [], 2: []}
+            for _, cores in product(range(bench.repeats), timings):
+                shutil.rmtree(root / ".oloproof", ignore_errors=True)
+                timings[cores].append(run(root, judge, 0, cores=cores))
+            ratio = median(timings[1]) / median(timings[2])
+            print(f"Checks on {name}: one core {shown(timings[1])} | two {shown(timings[2])} | ratio {ratio:.2f}")
+
+
+def run_twice(bench: Bench, name: str, cases: int, source: str) -> None:
+    root = other_workloads.write_text_project(bench.folder / f"text-{cases}", cases, source)
+    with TimingJudge() as judge:
+        for step in ("first run", "nothing changed"):
+            print(f"{name}, {step}: {shown([run(root, judge, 0)])}", flush=True)
+        print(f"{name}, gate: {shown([run(root, judge, 0, 'gate', 'latest')])}", flush=True)
+        with (root / "cases.jsonl").open("a") as dataset:
+            dataset.write('{"id": "added", "input": {"name": "added"}}\n')
+        print(f"{name}, one case added: {shown([run(root, judge, 0)])}")
+    shutil.rmtree(root)
 
 
 def slow_judge(bench: Bench) -> None:
@@ -152,6 +210,10 @@ def long_history(bench: Bench) -> None:
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {
+    "waiting": waiting,
+    "cores": two_cores,
+    "large": lambda bench: run_twice(bench, "3,000 outputs of 1.1 MB", 3000, other_workloads.LARGE),
+    "million": lambda bench: run_twice(bench, "1,000,000 small cases", 1_000_000, other_workloads.QUICK),
     "peer": lambda bench: side_by_side(bench, CASES, CHANGED),
     "tiny": lambda bench: side_by_side(bench, 20, 0),
     "judge": slow_judge,

@@ -23,7 +23,10 @@ class Timing:
     output: str
 
 
-def timed(command: Sequence[str | Path], folder: Path) -> Timing:
+def timed(command: Sequence[str | Path], folder: Path, cores: int | None = None) -> Timing:
+    """With `cores`, the command and its children are held to so many."""
+    if cores:
+        command = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores])), *command]
     environment = {k: v for k, v in os.environ.items() if k not in ("DAGSTER_HOME", "OLOPROOF_HOME")} | _QUIET
     with tempfile.TemporaryFile("w+") as output:
         began, peak = time.perf_counter(), 0

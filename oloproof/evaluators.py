@@ -1,5 +1,46 @@
-"""The names that a project's evaluators import."""
+"""The names that a project's evaluators import, and a class for each evaluator type."""
 
 from oloproof_pipeline import EvaluatedCase, evaluator
+from oloproof_pipeline.api.evaluators import (
+    AudioCheck,
+    AudioMatchesReference,
+    ChecklistJudge,
+    Contains,
+    EmbeddingSimilarity,
+    ErrorRate,
+    ExactMatch,
+    ImageMatchesReference,
+    ImageSimilarity,
+    JsonSchema,
+    MediaCheck,
+    Python,
+    Regex,
+    RubricJudge,
+    Transcriber,
+    TranscriptMatches,
+    VideoCheck,
+    VideoMatchesReference,
+)
 
-__all__ = ["EvaluatedCase", "evaluator"]
+__all__ = [
+    "AudioCheck",
+    "AudioMatchesReference",
+    "ChecklistJudge",
+    "Contains",
+    "EmbeddingSimilarity",
+    "ErrorRate",
+    "EvaluatedCase",
+    "ExactMatch",
+    "ImageMatchesReference",
+    "ImageSimilarity",
+    "JsonSchema",
+    "MediaCheck",
+    "Python",
+    "Regex",
+    "RubricJudge",
+    "Transcriber",
+    "TranscriptMatches",
+    "VideoCheck",
+    "VideoMatchesReference",
+    "evaluator",
+]

@@ -4,10 +4,11 @@ Importing this loads neither Dagster, DuckDB nor SciPy.
 """
 
 import os
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from oloproof_pipeline.errors import ConfigError, TransientError
+from oloproof_pipeline.errors import ConfigError, RunStopped, TransientError
 from oloproof_pipeline.media.record import Media, MediaItem
 from oloproof_pipeline.usercode.decorators import EvaluatedCase, evaluator, system
 from oloproof_pipeline.usercode.recorder import current_case, media_file, read_media
@@ -16,20 +17,53 @@ if TYPE_CHECKING:
     import dagster
     import duckdb
 
+    from oloproof_pipeline.api.evaluating import (
+        aevaluate,
+        aevaluate_comparison,
+        assert_gate,
+        evaluate,
+        evaluate_comparison,
+        load_release_policy,
+        load_run,
+        run,
+    )
+    from oloproof_pipeline.api.evaluators import ConcurrencyConfig
+    from oloproof_pipeline.api.results import ComparisonResult, EvaluationResult
+
 __all__ = [
+    "ComparisonResult",
+    "ConcurrencyConfig",
     "ConfigError",
     "EvaluatedCase",
+    "EvaluationResult",
     "Media",
     "MediaItem",
+    "RunStopped",
     "TransientError",
+    "aevaluate",
+    "aevaluate_comparison",
+    "assert_gate",
     "build_definitions",
     "connect",
     "current_case",
+    "evaluate",
+    "evaluate_comparison",
     "evaluator",
+    "load_release_policy",
+    "load_run",
     "media_file",
     "read_media",
+    "run",
     "system",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported on first use, so that a system's own process does not pay for it."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "results" if name.endswith("Result") else "evaluators" if name.endswith("Config") else "evaluating"
+    return getattr(import_module(f"{__name__}.api.{module}"), name)
 
 
 def connect(project: str | os.PathLike[str] = ".") -> "duckdb.DuckDBPyConnection":

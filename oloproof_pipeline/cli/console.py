@@ -20,7 +20,7 @@ def one_line(text: str) -> str:
 def say(text: str = "", *, states: bool = False, stream: TextIO | None = None) -> None:
     """With `states`, words such as PASS and BLOCK are coloured on a terminal."""
     stream = stream or sys.stdout
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = _printable(text)
     if states and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = _STATES.sub(lambda found: f"\x1b[1;{_COLOURS.get(found[0], 33)}m{found[0]}\x1b[0m", text)
     encoding = stream.encoding or "utf-8"
@@ -41,7 +41,13 @@ def say_json(value: Any) -> None:
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Columns that never wrap, so that a figure can be found with grep."""
-    lines = [header, *([one_line(cell) for cell in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [header, *([_printable(one_line(cell).expandtabs(1)) for cell in row] for row in rows)]
+    widths = [max(cell_len(line[column]) for line in lines) for column in range(len(header))]
     for line in (lines[0], ["-" * width for width in widths], *lines[1:]):
-        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), states=True)
+        say("  ".join(map(set_cell_size, line, widths)).rstrip(), states=True)
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -65,7 +65,8 @@ class Document:
         """An error at a place such as ("system", "callable")."""
         key, _, found = self._find(place)
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in found).lstrip(".")
-        return ConfigError(f"{self.name}:{key.start_mark.line + 1}: {path + ': ' if path else ''}{message}")
+        line = f":{key.start_mark.line + 1}" if key.start_mark else ""
+        return ConfigError(f"{self.name}{line}: {path + ': ' if path else ''}{message}")
 
     def parse(self, model: type[M], place: Place = (), **context: Any) -> M:
         """The mapping at `place` as a model."""
@@ -153,6 +154,15 @@ def _unreadable(name: str, content: bytes, error: ReaderError) -> ConfigError:
         return ConfigError(f"{name}:{line}: YAML does not allow the control character U+{error.character:04X}.")
     line = content.count(b"\n", 0, error.position) + 1
     return ConfigError(f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8.")
+
+
+def given_document(name: str, data: dict[str, Any]) -> Document:
+    """Keys that a program gave in place of a file. Its errors have no line."""
+    try:
+        return Document(name, data, yaml.representer.SafeRepresenter().represent_data(data))
+    except yaml.representer.RepresenterError as error:
+        problem = f"{shortened(repr(error.args[1]), 60)} is not text, a number, a list or a dict."
+        raise ConfigError(f"{name}: {problem}") from error
 
 
 def yaml_value(text: str) -> tuple[yaml.Node, Any]:

@@ -96,4 +96,6 @@ def _mean_tokens(project: Project, table: Table, run: Run, part: str | None = No
 
 
 def _recent_runs(project: Project) -> Iterator[Run]:
-    return islice((run for run in project.runs.newest_first() if run.status == "completed"), RECENT_RUNS)
+    return islice(
+        (run for run in project.runs.newest_first(skip_damaged=True) if run.status == "completed"), RECENT_RUNS
+    )

@@ -38,7 +38,7 @@ class Judging:
         self._checks = Lane(CORES)
         # More threads than calls, so that the next case's pictures are ready when a connection comes free.
         self._judges = Lane(judges * (self._concurrency + self._concurrency // 4) + CORES)
-        self._own_judges = threading.Semaphore(self._concurrency)
+        self._slots = {evaluator.called_model: threading.Semaphore(self._concurrency) for evaluator in evaluators}
         self._workers = CheckWorkers([evaluator for evaluator in evaluators if evaluator.processor_bound])
         self._stack, self._opening = ExitStack(), threading.Lock()
         self._evaluate: dict[str, Evaluate] = {}
@@ -58,10 +58,12 @@ class Judging:
         """How many cases wait for a judge. None once the judges have answered one, or if there are none."""
         return None if self._judges_replied or not any(map(is_judge, self._evaluators)) else self._sent_to_judges
 
-    def verdicts(self, records: Iterable[Record]) -> Generator[tuple[Record, list[Score]], None, None]:
+    def verdicts(
+        self, records: Iterable[Record], cancelled: threading.Event | None = None
+    ) -> Generator[tuple[Record, list[Score]], None, None]:
         """A whole pass: each record with its scores, in order."""
         with self:
-            yield from in_order(self.job(record, partial(_pair, record)) for record in records)
+            yield from in_order((self.job(record, partial(_pair, record)) for record in records), cancelled=cancelled)
 
     def job(self, record: Record, finish: Callable[[list[Score]], T]) -> Job[T]:
         """The work that gives a record's scores to `finish`. Any thread may call it, inside `with`."""
@@ -120,13 +122,13 @@ class Judging:
     def _ask_judge(self, question: Question, subject: Subject) -> None:
         evaluator, spending = question.evaluator, self._project.spending
         model = evaluator.called_model
-        # A model's endpoint keeps the limit itself, for all the evaluators that share it.
-        with nullcontext() if model else self._own_judges:
+        # A model's endpoint keeps the limit itself, but a call that waits there has already passed the budget.
+        with nullcontext() if model and not spending.limits_usage else self._slots[model]:
             spending.before_call(model, is_model_call=True)
             verdict = verdict_of(self._evaluate[evaluator.criterion], subject)
-        self._questions.keep(question, verdict)
-        usage = spending.usage(model, verdict.input_tokens, verdict.output_tokens)
-        spending.after_call(model, usage, answered=verdict.served_model is not None and verdict.status != "missing")
+            self._questions.keep(question, verdict)
+            usage = spending.usage(model, verdict.input_tokens, verdict.output_tokens)
+            spending.after_call(model, usage, answered=verdict.served_model is not None and verdict.status != "missing")
 
     def _open(self) -> None:
         """Only when first needed, so that a run with nothing to judge imports no codec or client."""

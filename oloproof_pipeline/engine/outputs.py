@@ -39,6 +39,7 @@ def execute(
         raise RunStopped("The system changed after the run began. Run again.")
     executions = Executions(project, code)
     lane = Lane(project.config.suite.concurrency.system)
+    on_this_thread = project.runner.needs_callers_thread
     models = [evaluator for evaluator in project.config.evaluators.values() if evaluator.called_model]
 
     def answer(position: int, case: Case, files: NamedFiles, lookup: Lookup | None) -> Job[T]:
@@ -54,7 +55,7 @@ def execute(
         # Looking at a local file is quicker than handing the case to a thread; asking a server is not.
         lookup = None if files.any_remote else executions.look_up(case, files)
         work = partial(answer, position, case, files, lookup)
-        return work() if lookup and lookup.cached else Job(work, lane)
+        return work() if on_this_thread or (lookup and lookup.cached) else Job(work, lane)
 
     def has_room() -> bool:
         waiting = awaiting_judges()

@@ -10,8 +10,11 @@ from typing import Self
 from oloproof_pipeline.engine import cases, media_records, unchanged, verdicts
 from oloproof_pipeline.engine.stream import can_stream, stream
 from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.gate.decide import combine_outcomes
+from oloproof_pipeline.gate.results import Outcome
 from oloproof_pipeline.project.project import Project, StepSummary, stop_reason
 from oloproof_pipeline.release import gating
+from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.release.gating import GateReport, RunMetrics
 from oloproof_pipeline.release.staleness import changes_since
 from oloproof_pipeline.store import catalog
@@ -28,20 +31,27 @@ class RunResult:
     report: GateReport
     work: dict[str, StepSummary]
     stop_reason: str | None = None
+    comparison: Comparison | None = None
+    is_new: bool = True
 
     @property
     def run_id(self) -> str:
         return self.report.run.run_id
 
     @property
-    def tallies(self) -> dict[str, StepSummary]:
-        return self.work
+    def gates(self) -> list[GateReport | Comparison]:
+        return [self.report, self.comparison] if self.comparison else [self.report]
+
+    @property
+    def outcome(self) -> Outcome:
+        """Of the run's gate and its comparison together."""
+        return combine_outcomes([gate.outcome for gate in self.gates])
 
 
-def evaluate(project: Project) -> RunResult:
-    """A new run, from its dataset to its gate."""
+def evaluate(project: Project, cancelled: threading.Event | None = None) -> RunResult:
+    """A new run, from its dataset to its gate. Setting `cancelled` has the effect of Ctrl-C."""
     cases.preflight(project)
-    with project.lock(), Evaluation(project) as evaluation:
+    with project.lock(), Evaluation(project, cancelled=cancelled) as evaluation:
         return evaluation.run()
 
 
@@ -52,21 +62,24 @@ class Evaluation:
     As a context manager, it stops a run that it began and did not complete.
     """
 
-    def __init__(self, project: Project, run_id: str | None = None) -> None:
+    def __init__(self, project: Project, run_id: str | None = None, cancelled: threading.Event | None = None) -> None:
         self.project, self.run_id = project, run_id or new_run_id()
         self.work: dict[str, StepSummary] = {}
         self.report: GateReport | None = None
         self.error: BaseException | None = None
         self._written: dict[Table, StepSummary] = {}
         self._repeats: Run | None = None
+        self._receipt: unchanged.Receipt | None = None
         self._background: Future[StepSummary] | None = None
-        self._cancelled = threading.Event()
+        self._cancelled = cancelled or threading.Event()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._end_background()
+        if self._receipt:
+            self._receipt.close()
         if CASES in self._written:
             self._stop(self.error or error or RunStopped("The run ended before its gate was decided."))
 
@@ -147,7 +160,7 @@ class Evaluation:
                 source = self._repeats
                 self._judged({name: unchanged.copy_table(self.project, VERDICTS, source, run, name) for name in left})
             elif left:
-                self._judged(verdicts.judge_run(self.project, run, left))
+                self._judged(verdicts.judge_run(self.project, run, left, self._receipt, self._cancelled))
         return {criterion: self.work[_work_name(criterion)] for criterion in criteria}
 
     def measure(self) -> RunMetrics:
@@ -175,8 +188,8 @@ class Evaluation:
             if is_new:
                 report = replace(report, run=project.runs.complete(run, str(measured.run.content_digest)))
             summary = gating.save_decisions(project.store, report, project.policy)
-            for tag in project.options.tags if is_new else ():
-                add_tag(project.store, self.run_id, tag)
+            if is_new:
+                self._note_completed(report.run)
         self.report = report
         return summary, report
 
@@ -209,13 +222,23 @@ class Evaluation:
                 summary = self.work[OUTPUTS.name] = unchanged.copy_table(project, OUTPUTS, self._repeats, run)
             else:
                 evaluators = list(project.config.evaluators.values()) if judging and can_stream(project, run) else []
-                streamed = stream(project, run, evaluators, self._cancelled)
+                self._receipt = unchanged.Receipt(project, run)
+                streamed = stream(project, run, evaluators, self._receipt, self._cancelled)
                 summary = self.work[OUTPUTS.name] = streamed.outputs
                 self._judged(streamed.verdicts)
             self._written[OUTPUTS] = summary
             # The system is done with, and may hold a model in memory.
             project.runner.close()
             return summary
+
+    def _note_completed(self, run: Run) -> None:
+        for tag in self.project.options.tags:
+            add_tag(self.project.store, run.run_id, tag)
+        if self._repeats:
+            unchanged.pass_on_receipt(self.project, run)
+        elif self._receipt and all(_work_name(criterion) in self.work for criterion in run.criteria):
+            self._receipt.save()
+            self._receipt.close()
 
     def _judged(self, summaries: dict[str, StepSummary]) -> None:
         self.work |= {_work_name(criterion): summary for criterion, summary in summaries.items()}
@@ -228,7 +251,7 @@ class Evaluation:
         return StepSummary(*stored, reused=stored[0]) if stored else None
 
     def _end_background(self) -> None:
-        if self._background:
+        if self._background and not self._background.done():
             self._cancelled.set()
             wait([self._background])
 

@@ -33,30 +33,29 @@ def can_stream(project: Project, run: Run) -> bool:
     return suite.streaming and not suite.cluster and (cap is None or most_calls <= cap)
 
 
-def stream(project: Project, run: Run, evaluators: Sequence[Evaluator], cancelled: threading.Event) -> Streamed:
+def stream(
+    project: Project, run: Run, evaluators: Sequence[Evaluator], receipt: Receipt, cancelled: threading.Event
+) -> Streamed:
     """Write the run's outputs, and the verdicts of `evaluators`, which may be none."""
     summary = StepSummary()
     project.progress.begin("Executing and judging" if evaluators else "Executing", run.rows)
-    with closing(Receipt(project, run)) as receipt:
-        with ExitStack() as stack:
-            tables = VerdictTables(project, run.run_id, evaluators, stack)
-            writer = stack.enter_context(project.store.writer(OUTPUTS, run.run_id))
-            judging = stack.enter_context(Judging(project, evaluators))
+    with ExitStack() as stack:
+        tables = VerdictTables(project, run.run_id, evaluators, stack, receipt)
+        writer = stack.enter_context(project.store.writer(OUTPUTS, run.run_id))
+        judging = stack.enter_context(Judging(project, evaluators))
 
-            def judge(output: Output) -> Job[tuple[Output, list[Score]]]:
-                return judging.job(output.record, lambda scores: (output, scores))
+        def judge(output: Output) -> Job[tuple[Output, list[Score]]]:
+            return judging.job(output.record, lambda scores: (output, scores))
 
-            cases = enumerate(frozen_cases(project.store, run.run_id))
-            results = outputs.execute(
-                project, run, cases, judge, awaiting_judges=lambda: judging.awaiting_first_reply, cancelled=cancelled
-            )
-            for output, scores in stack.enter_context(closing(results)):
-                writer.add(output_row(run.run_id, output))
-                summary.count(output.why, output.usage)
-                tables.add(scores)
-                receipt.add(output, scores)
-                project.progress.advance()
-        if evaluators:
-            receipt.save()
+        cases = enumerate(frozen_cases(project.store, run.run_id))
+        results = outputs.execute(
+            project, run, cases, judge, awaiting_judges=lambda: judging.awaiting_first_reply, cancelled=cancelled
+        )
+        for output, scores in stack.enter_context(closing(results)):
+            writer.add(output_row(run.run_id, output))
+            summary.count(output.why, output.usage)
+            receipt.add_output(output)
+            tables.add(scores)
+            project.progress.advance()
     summary.rows, summary.digest = writer.rows, writer.digest
     return Streamed(summary, tables.summaries())

@@ -8,9 +8,9 @@ tables are unchanged, looking up every case would find just what that run found.
 import json
 import shutil
 import tempfile
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from oloproof_pipeline.engine.executions import Executions, code_files, errors_stand, execution_folder
 from oloproof_pipeline.engine.questions import verdict_folder
@@ -40,32 +40,29 @@ class Receipt:
         self._files = tempfile.SpooledTemporaryFile(2**20, "w+", encoding="utf-8")  # noqa: SIM115
         self._recent: set[tuple[str, str | None]] = set()
 
-    def add(self, output: Output, scores: Sequence[Score]) -> None:
-        if not self._is_final:
-            return
-        will_be_retried = output.record.error is not None and self._retries_errors
-        if will_be_retried or any(score.status == "missing" and score.cache_key for score in scores):
+    def add_output(self, output: Output) -> None:
+        if output.record.error is not None and self._retries_errors:
             self._is_final = False
-        for files in (output.other_files, output.dependencies, *(score.dependencies for score in scores)):
-            if files:
-                self._note(files)
+        self._note(output.other_files)
+        self._note(output.dependencies)
+
+    def add_score(self, score: Score) -> None:
+        if score.status == "missing" and score.cache_key:
+            self._is_final = False
+        self._note(score.dependencies)
 
     def save(self) -> None:
-        """Call it once the caches are closed."""
-        if not self._is_final:
-            return
-        head = {"run_id": self._run.run_id, "fingerprint": _fingerprint(self._project, self._run.dataset_digest)}
-        path = _receipt_path(self._project)
-        self._files.seek(0)
-        # A receipt only saves time, so a full disk is no reason to fail.
-        with suppress(RunStopped, OSError), disk.whole_file(path) as partial, partial.open("w", encoding="utf-8") as to:
-            print(json.dumps(head), file=to)
-            shutil.copyfileobj(self._files, to)
+        """Call it once every case is judged, and the caches are closed."""
+        if self._is_final:
+            self._files.seek(0)
+            _write_receipt(self._project, self._run, _fingerprint(self._project, self._run.dataset_digest), self._files)
 
     def close(self) -> None:
         self._files.close()
 
     def _note(self, files: FileDigests) -> None:
+        if not (files and self._is_final):
+            return
         if len(self._recent) > REMEMBERED_FILES:
             self._recent.clear()
         for file in files.items():
@@ -100,6 +97,23 @@ def copy_table(project: Project, table: Table, source: Run, run: Run, part: str 
         return StepSummary(rows, digest, reused=rows)
     (cached,) = project.store.columns(VERDICTS, run.run_id, ("from_cache",), part)
     return StepSummary(rows, digest, reused=sum(cached))
+
+
+def pass_on_receipt(project: Project, run: Run) -> None:
+    """Make the receipt that of the run which repeated its own."""
+    with suppress(OSError), _receipt_path(project).open(encoding="utf-8") as receipt:
+        _write_receipt(project, run, json.loads(receipt.readline())["fingerprint"], receipt)
+
+
+def _write_receipt(project: Project, run: Run, fingerprint: str, files: IO[str]) -> None:
+    # A receipt only saves time, so a full disk is no reason to fail.
+    with (
+        suppress(RunStopped, OSError),
+        disk.whole_file(_receipt_path(project)) as partial,
+        partial.open("w", encoding="utf-8") as receipt,
+    ):
+        print(json.dumps({"run_id": run.run_id, "fingerprint": fingerprint}), file=receipt)
+        shutil.copyfileobj(files, receipt)
 
 
 def _is_current(project: Project, run: Run) -> bool:

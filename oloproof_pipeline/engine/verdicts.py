@@ -1,11 +1,13 @@
 """The tables of a run's verdicts, and how many new ones it needs."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 
 from oloproof_pipeline.engine.judging import Judging
 from oloproof_pipeline.engine.questions import Questions, is_judge
+from oloproof_pipeline.engine.unchanged import Receipt
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.evaluators.base import Evaluator
 from oloproof_pipeline.network.urls import json_without_secrets
@@ -21,8 +23,10 @@ from oloproof_pipeline.values import to_json
 class VerdictTables:
     """A new revision for each evaluator. They are stored when `stack` closes without an error."""
 
-    def __init__(self, project: Project, run_id: str, evaluators: Sequence[Evaluator], stack: ExitStack) -> None:
-        self._run_id = run_id
+    def __init__(
+        self, project: Project, run_id: str, evaluators: Sequence[Evaluator], stack: ExitStack, receipt: Receipt | None
+    ) -> None:
+        self._run_id, self._receipt = run_id, receipt
         self._summaries = {evaluator.criterion: StepSummary() for evaluator in evaluators}
         self._writers = {
             name: stack.enter_context(project.store.writer(VERDICTS, run_id, name)) for name in self._summaries
@@ -33,6 +37,8 @@ class VerdictTables:
     def add(self, scores: Iterable[Score]) -> None:
         for score in scores:
             self._writers[score.criterion].add(score_row(self._run_id, score))
+            if self._receipt:
+                self._receipt.add_score(score)
             if score.cache_key:
                 self._summaries[score.criterion].count(None if score.from_cache else "evaluated", score.usage)
 
@@ -44,7 +50,9 @@ class VerdictTables:
         return self._summaries
 
 
-def judge_run(project: Project, run: Run, criteria: Sequence[str]) -> dict[str, StepSummary]:
+def judge_run(
+    project: Project, run: Run, criteria: Sequence[str], receipt: Receipt | None, cancelled: threading.Event
+) -> dict[str, StepSummary]:
     """Apply today's evaluators to stored outputs. Their verdicts become the current ones; earlier ones stay."""
     store, past = project.store, run.status == "completed"
     if not store.files(OUTPUTS, run.run_id):
@@ -55,8 +63,8 @@ def judge_run(project: Project, run: Run, criteria: Sequence[str]) -> dict[str, 
         hold_to_cap(project, calls_needed(project, evaluators, records(store, run.run_id), past=past))
     project.progress.begin("Judging", run.rows)
     with ExitStack() as stack:
-        tables = VerdictTables(project, run.run_id, evaluators, stack)
-        judged = Judging(project, evaluators, past=past).verdicts(records(store, run.run_id))
+        tables = VerdictTables(project, run.run_id, evaluators, stack, receipt)
+        judged = Judging(project, evaluators, past=past).verdicts(records(store, run.run_id), cancelled)
         for _, scores in stack.enter_context(closing(judged)):
             tables.add(scores)
             project.progress.advance()

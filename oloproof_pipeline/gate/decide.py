@@ -30,6 +30,15 @@ def combine_exit_codes(codes: Iterable[int]) -> int:
     return max(codes, key=lambda code: (code == 1, code), default=0)
 
 
+def combine_outcomes(outcomes: Sequence[Outcome]) -> Outcome:
+    """Of several gates that must all allow a release."""
+    return Outcome(
+        max((outcome.action for outcome in outcomes), key=("ALLOW", "WARN", "BLOCK").index),
+        combine_exit_codes(outcome.exit_code for outcome in outcomes),
+        tuple(decision for outcome in outcomes for decision in outcome.decisions),
+    )
+
+
 def advised(
     rules: Sequence[Rule], evidence: Sequence[Evidence], policy: Policy
 ) -> Iterator[tuple[Decision, Advice | None]]:

@@ -1,6 +1,6 @@
 """A project folder: its configuration, evaluators and policies, checked before anything is paid for."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,17 +19,26 @@ from oloproof_pipeline.values import nearest
 
 
 class ProjectConfig:
-    def __init__(self, config: Path, overrides: Sequence[str] = ()) -> None:
-        if not config.is_file():
+    """A program may give the `document` in place of the file, and some of its evaluators ready `made`, by index."""
+
+    def __init__(
+        self,
+        config: Path,
+        overrides: Sequence[str] = (),
+        *,
+        document: Document | None = None,
+        made: Mapping[int, Evaluator] | None = None,
+    ) -> None:
+        if not (document or config.is_file()):
             raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")
         self.root = config.parent
-        self.document = read_yaml(config)
+        self.document = document or read_yaml(config)
         for override in overrides:
             apply_override(self.document, override)
         self.suite = self.document.parse(Suite)
         self.evaluators: dict[str, Evaluator] = {}
         for index in range(len(self.suite.evaluators)):
-            evaluator = read_evaluator(self.document, ("evaluators", index), self.root)
+            evaluator = (made or {}).get(index) or read_evaluator(self.document, ("evaluators", index), self.root)
             if self.evaluators.setdefault(evaluator.criterion, evaluator) is not evaluator:
                 problem = f"two evaluators are called {evaluator.criterion}; give each its own criterion."
                 raise self.document.error(("evaluators", index, "criterion"), problem)

@@ -101,7 +101,7 @@ class Project:
         self.attempt = str(uuid.uuid4())
         self.store = Store(home_of(self.root))
         self.runs = Runs(self.store)
-        if not (self.config_path.is_file() or self.store.exists):
+        if self.config_name and not (self.config_path.is_file() or self.store.exists):
             raise ConfigError(f"There is no {config}. Name the file with --config, or start one with `oloproof init`.")
 
     def __enter__(self) -> Self:
@@ -121,7 +121,7 @@ class Project:
 
     @property
     def config_name(self) -> str:
-        """As its runs record it."""
+        """The YAML file's name, as its runs record it. Empty for a project that has none."""
         return self.config_path.name
 
     def beside(self, config: str, overrides: Iterable[str] | None = None) -> "Project":

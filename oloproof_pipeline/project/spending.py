@@ -16,6 +16,11 @@ class Spending:
         self._calls = self._tokens = 0
         self._usd = 0.0
 
+    @property
+    def limits_usage(self) -> bool:
+        """Whether a call's tokens decide if the next may be made."""
+        return self._budget.tokens is not None or self._budget.usd is not None
+
     def usage(self, model: str | None, input_tokens: int | None, output_tokens: int | None) -> Usage:
         """With its cost, if the model has a price and the call reported tokens."""
         price = self._pricing.get(model or "")

@@ -3,13 +3,15 @@
 import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pyarrow as pa
 
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import LABELS, TABLES
-from oloproof_pipeline.values import digest_of
+from oloproof_pipeline.values import digest_of, nearest
 
 if TYPE_CHECKING:
     import duckdb
@@ -18,6 +20,7 @@ CATALOG = "catalog.duckdb"
 # CREATE and SET last as long as the connection, and a PIVOT is a MULTI that begins with a CREATE.
 _HARMLESS = ("SELECT", "EXPLAIN", "CREATE", "SET", "MULTI")
 
+ArrowTable: TypeAlias = pa.Table
 Rows = Iterator[Sequence[Any]]
 
 
@@ -56,6 +59,14 @@ def answer(connection: "duckdb.DuckDBPyConnection", query: str) -> Iterator[tupl
         yield names, (row for batch in iter(lambda: connection.fetchmany(2048), []) for row in batch)
     except duckdb.Error as error:
         raise ConfigError(str(error)) from error
+
+
+def arrow_table(store: Store, name: str, run_id: str) -> ArrowTable:
+    """A run's current rows of a table, or all those of one that belongs to the project."""
+    if name not in TABLES:
+        raise ConfigError(f"There is no table {name}. {nearest(name, TABLES)}")
+    table = TABLES[name]
+    return pa.Table.from_pylist(store.rows(table, run_id), table.schema)
 
 
 def publish(store: Store) -> None:

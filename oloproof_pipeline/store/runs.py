@@ -1,14 +1,16 @@
 """Runs: their names, their status, and the lock that lets one work at a time."""
 
+import errno
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.errors import ConfigError, DamagedStore, OloproofError
 from oloproof_pipeline.store import disk
 from oloproof_pipeline.store.store import RUN_ID, Row, Store
 from oloproof_pipeline.store.tables import RUNS, TAGS
@@ -70,7 +72,7 @@ class Runs:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._active = store.home / "active"
-        self._turns = 0
+        self._lock_depth = 0
 
     def ids(self) -> list[str]:
         """Newest first."""
@@ -92,8 +94,13 @@ class Runs:
             raise ConfigError(f"There is no run {run_id}. `oloproof runs` lists them.")
         return run
 
-    def newest_first(self) -> Iterator[Run]:
-        return (self.get(run_id) for run_id in self.ids())
+    def newest_first(self, *, skip_damaged: bool = False) -> Iterator[Run]:
+        for run_id in self.ids():
+            try:
+                yield self.get(run_id)
+            except DamagedStore:
+                if not skip_damaged:
+                    raise
 
     def tags(self) -> dict[str, list[str]]:
         """Each tagged run's tags, by its id."""
@@ -128,7 +135,7 @@ class Runs:
         return self.get(matches[0])
 
     def begin(self, run: Run) -> None:
-        """Call this in a turn. The marker goes first, so that no running row exists without one."""
+        """Call this under the project lock. The marker goes first, so that no running row exists without one."""
         disk.write_text(self._active / run.run_id, "")
         self._save(run)
 
@@ -140,22 +147,22 @@ class Runs:
 
     @contextmanager
     def project_lock(self, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """The project's one turn at paid work. The system frees it when its holder dies."""
+        """The lock that lets one run at a time do paid work. The operating system frees it when its holder dies."""
         from filelock import Timeout
 
         with self._lock("run") as lock:
-            if not self._turns:
+            if not self._lock_depth:
                 try:
                     lock.acquire(timeout=0.3)
                 except Timeout:
                     waiting()
                     lock.acquire()
                 self._stop_abandoned()
-            self._turns += 1
+            self._lock_depth += 1
             try:
                 yield
             finally:
-                self._turns -= 1
+                self._lock_depth -= 1
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
@@ -166,10 +173,10 @@ class Runs:
 
     def settle(self) -> None:
         """Record as stopped the runs whose process died."""
-        if self._turns or not self._active.exists() or not os.listdir(self._active):
+        if self._lock_depth or not self._active.exists() or not os.listdir(self._active):
             return
         # TimeoutError: a run is at work, and has settled the others. A full disk must not keep a reader out.
-        with suppress(TimeoutError, RunStopped), self._lock("run") as lock:
+        with suppress(TimeoutError, OloproofError), self._lock("run") as lock:
             lock.acquire(timeout=0)
             self._stop_abandoned()
 
@@ -178,8 +185,7 @@ class Runs:
         from filelock import FileLock
 
         path = self._store.home / f"{name}.lock"
-        with disk.writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+        _make_writable_folder(path.parent)
         lock = FileLock(path, thread_local=False)
         try:
             yield lock
@@ -188,8 +194,10 @@ class Runs:
 
     def _stop_abandoned(self) -> None:
         for marker in self._active.glob("run_*"):
-            if (run := self.stored(marker.name)) and run.status == "running":
-                self.stop(run, "Its process ended before the run did.")
+            with suppress(DamagedStore):
+                run = self.stored(marker.name)
+                if run and run.status == "running":
+                    self.stop(run, "Its process ended before the run did.")
             marker.unlink(missing_ok=True)
 
     def _end(self, run: Run) -> Run:
@@ -200,3 +208,14 @@ class Runs:
 
     def _save(self, run: Run) -> None:
         self._store.write(RUNS, [asdict(run)], run.run_id)
+
+
+def _make_writable_folder(folder: Path) -> None:
+    with disk.writing(folder / "lock"):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+    if not os.access(folder, os.W_OK):
+        raise ConfigError(f"{folder} cannot be written to. Set OLOPROOF_HOME to a folder that can hold the store.")

@@ -47,6 +47,8 @@ class Runner(ABC):
 
     # Whether a call costs anything, and so is worth keeping.
     paid = True
+    # Whether calls must be made by the thread that started the run, as for a function that uses its SQLite connection.
+    needs_callers_thread = False
 
     def __init__(self, root: Path, block: System) -> None:
         self.root, self.block = root, block

@@ -29,6 +29,7 @@ class InProcessRunner(FunctionRunner):
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         super().__init__(root, block, InProcessHost(root, function, one_at_a_time=concurrency == 1, loop=loop))
+        self.needs_callers_thread = concurrency == 1
         self._name = function_name(function)
         # Nothing shows all that a closure depends on, so only its author's `version` lets its work be reused.
         self._identity = function_digest(function) if super().declared()["version"] else secrets.token_hex(16)

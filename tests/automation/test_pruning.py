@@ -77,7 +77,7 @@ def contents(folder):
 
 def new_work(project):
     """What another run has to compute, by stage."""
-    return {name: tally.computed.total() for name, tally in project.evaluate().tallies.items() if tally.computed}
+    return {name: tally.computed.total() for name, tally in project.evaluate().work.items() if tally.computed}
 
 
 def test_old_runs_and_their_cache_rows_go_and_the_rest_is_reused(project, judge):

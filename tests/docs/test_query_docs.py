@@ -37,9 +37,11 @@ def test_the_notebook_runs_on_the_demo(tmp_path, monkeypatch):
     notebook = nbformat.read(DOCS / "notebook.ipynb", as_version=4)
     facts = "print([point['rate'] for point in trends[0]['points']], len(failing), failing[0]['caption'])"
     notebook.cells.append(nbformat.v4.new_code_cell(facts))
-    NotebookClient(notebook, timeout=300).execute()
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     text = "".join(output.get("text") or output.data["text/plain"] for output in outputs)
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 3
+    (shown,) = (output.data["text/html"] for output in outputs if "text/html" in output.get("data", ()))
+    assert "BLOCK" in shown and "p03" in shown and "data:image/" in shown
     assert re.search(r"caption_colour\W+fail\W+pass\W+8\W+p03", text)
     assert "[[12, 0], [0, 8]]" in text and "[0.6, 1.0] 8 Yellow tote" in text

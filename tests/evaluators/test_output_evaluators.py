@@ -98,7 +98,7 @@ def test_a_projects_own_evaluator(catalogue):
         True,
         True,
     )
-    tallies = catalogue.evaluate().tallies
+    tallies = catalogue.evaluate().work
     assert (tallies["verdicts/own"].reused, tallies["verdicts/plain"].reused) == (4, 0)
     catalogue.edit("checks.py", "too plain", "too dull")
-    assert catalogue.evaluate().tallies["verdicts/own"].reused == 0
+    assert catalogue.evaluate().work["verdicts/own"].reused == 0

@@ -39,7 +39,7 @@ def test_format_1_opens_whole_and_decides_as_it_did(released):
 def test_what_format_1_paid_for_and_validated_still_holds(released):
     pipeline = released.evaluate(max_judge_calls=0)
     assert pipeline.report.outcome.exit_code == 0
-    assert (pipeline.tallies["outputs"].reused, pipeline.tallies["verdicts/caption_ok"].reused) == (20, 20)
+    assert (pipeline.work["outputs"].reused, pipeline.work["verdicts/caption_ok"].reused) == (20, 20)
 
 
 @pytest.mark.parametrize("command", ["run", "runs", "gate latest", "sql SELECT(1)", "evaluators list", "prune"])

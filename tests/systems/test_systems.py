@@ -107,7 +107,7 @@ def test_calls_run_together_up_to_the_limit_and_each_records_its_own(tmp_path, k
             return most
     """
     project = project_of(tmp_path, code, "123456", {"callable": "app:run", "timeout_s": 30}, concurrency={"system": 3})
-    assert project.evaluate().tallies["outputs"].cost_usd == 3
+    assert project.evaluate().work["outputs"].cost_usd == 3
     assert max(outcomes(project).values()) == "3"
     assert outcomes(project, "input_tokens") == {name: 100 + int(name) for name in "123456"}
 

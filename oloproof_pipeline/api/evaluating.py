@@ -1,0 +1,220 @@
+"""The functions that a test, a script or a notebook calls."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from oloproof_pipeline.api.given_project import (
+    GivenDataset,
+    GivenEvaluator,
+    GivenPolicy,
+    GivenProject,
+    GivenSystem,
+    dataset_entry,
+    read_given_policy,
+)
+from oloproof_pipeline.api.results import ComparisonResult, EvaluationResult
+from oloproof_pipeline.config.yaml_file import read_yaml
+from oloproof_pipeline.deploy.running import run_project, split_policy
+from oloproof_pipeline.engine import run as engine
+from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.project.project import Options, Progress, Project
+from oloproof_pipeline.release import comparing, gating
+from oloproof_pipeline.values import nearest, to_json
+
+T = TypeVar("T")
+Place = str | os.PathLike[str]
+
+_OPTIONS = ("fresh", "rejudge", "verify", "max_judge_calls", "tag", "limit", "cases", "only_failed")
+
+
+class _Notes(Progress):
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
+
+def evaluate(
+    *,
+    system: GivenSystem,
+    dataset: GivenDataset,
+    evaluators: Sequence[GivenEvaluator],
+    policy: GivenPolicy = None,
+    **more: Any,
+) -> EvaluationResult:
+    """Run a system with no YAML file, and store the run in the current folder.
+
+    `more` takes other keys of oloproof.yaml, such as `replicates=4`, and options of a run, such as `fresh=True`.
+    Raises ConfigError for a wrong argument, and RunStopped if the run cannot go on.
+    """
+    return _evaluate(system, dataset, evaluators, policy, more)
+
+
+async def aevaluate(
+    *,
+    system: GivenSystem,
+    dataset: GivenDataset,
+    evaluators: Sequence[GivenEvaluator],
+    policy: GivenPolicy = None,
+    **more: Any,
+) -> EvaluationResult:
+    """`evaluate`, with async functions run on the caller's event loop. Cancelling it stops the run."""
+    return await _on_a_thread(partial(_evaluate, system, dataset, evaluators, policy, more))
+
+
+def evaluate_comparison(
+    *,
+    candidate_system: GivenSystem,
+    baseline_system: GivenSystem,
+    dataset: GivenDataset,
+    evaluators: Sequence[GivenEvaluator],
+    policy: GivenPolicy,
+    **more: Any,
+) -> ComparisonResult:
+    """Run both systems, and compare them case by case. The policy's other rules hold the candidate."""
+    return _compare(candidate_system, baseline_system, dataset, evaluators, policy, more)
+
+
+async def aevaluate_comparison(
+    *,
+    candidate_system: GivenSystem,
+    baseline_system: GivenSystem,
+    dataset: GivenDataset,
+    evaluators: Sequence[GivenEvaluator],
+    policy: GivenPolicy,
+    **more: Any,
+) -> ComparisonResult:
+    """`evaluate_comparison`, with async functions run on the caller's event loop."""
+    return await _on_a_thread(partial(_compare, candidate_system, baseline_system, dataset, evaluators, policy, more))
+
+
+def run(
+    project: Place = ".",
+    *,
+    policy: GivenPolicy = None,
+    against: str | None = None,
+    if_changed: bool = False,
+    set: dict[str, Any] | Sequence[str] = (),
+    **options: Any,
+) -> EvaluationResult:
+    """`oloproof run`, with its options as keywords. `project` is a folder or its YAML file."""
+    overrides = [f"{key}={to_json(value)}" for key, value in set.items()] if isinstance(set, dict) else set
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        raise ConfigError(f"run() has no option {unknown[0]}. {nearest(unknown[0], _OPTIONS)}")
+    with Project(Path(project), _options(options, "command", _texts(overrides)), _Notes()) as opened:
+        if policy is not None:
+            # As for the command: a file is looked for here, and then in the project's folder.
+            if isinstance(policy, str | os.PathLike) and os.path.exists(policy):
+                policy = os.path.abspath(policy)
+            opened.policy = read_given_policy(opened, policy)
+        result = run_project(opened, against=against, if_changed=if_changed)
+        if result.stop_reason:
+            raise RunStopped(result.stop_reason)
+        return EvaluationResult(opened, result)
+
+
+def load_run(run: str = "latest", project: Place = ".") -> EvaluationResult:
+    """A stored run, decided under its own policy against today's files and labels. It records nothing."""
+    with Project(Path(project)) as opened:
+        return EvaluationResult(
+            opened, engine.RunResult(gating.preview(opened, opened.runs.find(run)), {}, is_new=False)
+        )
+
+
+def load_release_policy(path: Place = "release.yaml") -> dict[str, Any]:
+    """A policy file's keys, to change or to pass as `policy`."""
+    return read_yaml(Path(path)).data
+
+
+def assert_gate(result: EvaluationResult | ComparisonResult) -> None:
+    """Raise an AssertionError that names each blocking rule, with its figures. So does a result with no policy."""
+    __tracebackhide__ = True
+    if refusal := result.refusal():
+        raise AssertionError(refusal)
+
+
+def _evaluate(
+    system: GivenSystem,
+    dataset: GivenDataset,
+    evaluators: Sequence[GivenEvaluator],
+    policy: GivenPolicy,
+    more: dict[str, Any],
+    loop: asyncio.AbstractEventLoop | None = None,
+    cancelled: threading.Event | None = None,
+) -> EvaluationResult:
+    keys = _suite_keys(more, dataset)
+    with GivenProject(system, evaluators, policy, keys, _options(more, "api"), _Notes(), loop) as project:
+        return EvaluationResult(project, engine.evaluate(project, cancelled))
+
+
+def _compare(
+    candidate_system: GivenSystem,
+    baseline_system: GivenSystem,
+    dataset: GivenDataset,
+    evaluators: Sequence[GivenEvaluator],
+    policy: GivenPolicy,
+    more: dict[str, Any],
+    loop: asyncio.AbstractEventLoop | None = None,
+    cancelled: threading.Event | None = None,
+) -> ComparisonResult:
+    keys, options = _suite_keys(more, dataset), _options(more, "api")
+    if options.is_trial:
+        raise ConfigError("A trial on some cases cannot be a baseline. Give a smaller dataset instead.")
+    with ExitStack() as stack:
+        untagged = _options(more | {"tag": ()}, "api")
+        old = stack.enter_context(GivenProject(baseline_system, evaluators, None, keys, untagged, _Notes(), loop))
+        new = stack.enter_context(GivenProject(candidate_system, evaluators, policy, keys, options, _Notes(), loop))
+        comparison_policy = split_policy(new)
+        baseline, candidate = engine.evaluate(old, cancelled), engine.evaluate(new, cancelled)
+        _, comparison = comparing.compare(new, candidate.report.run, baseline.report.run, comparison_policy)
+        return ComparisonResult(EvaluationResult(new, candidate), EvaluationResult(old, baseline), comparison)
+
+
+async def _on_a_thread(work: Callable[[asyncio.AbstractEventLoop, threading.Event], T]) -> T:
+    cancelled, loop = threading.Event(), asyncio.get_running_loop()
+
+    def stoppable() -> T:
+        try:
+            return work(loop, cancelled)
+        except KeyboardInterrupt:
+            # Raised in a task, it would end the caller's whole event loop.
+            raise RunStopped("It was interrupted.") from None
+
+    try:
+        return await asyncio.to_thread(stoppable)
+    finally:
+        cancelled.set()
+
+
+def _suite_keys(more: dict[str, Any], dataset: GivenDataset) -> dict[str, Any]:
+    keys = {name: value for name, value in more.items() if name not in _OPTIONS}
+    if deployed := [name for name in ("cluster", "schedule", "watch") if name in keys]:
+        raise ConfigError(f"{deployed[0]} needs a project with an oloproof.yaml.")
+    return keys | {"dataset": dataset_entry(dataset)}
+
+
+def _options(given: dict[str, Any], trigger: str, overrides: tuple[str, ...] = ()) -> Options:
+    limit = given.get("limit")
+    if limit is not None and limit < 1:
+        raise ConfigError("limit should be at least 1.")
+    return Options(
+        fresh=bool(given.get("fresh")),
+        rejudge=_texts(given.get("rejudge")),
+        verify=bool(given.get("verify")),
+        max_judge_calls=given.get("max_judge_calls"),
+        trigger=trigger,
+        tags=_texts(given.get("tag")),
+        overrides=overrides,
+        limit=limit,
+        cases=_texts(given.get("cases")),
+        only_failed=given.get("only_failed"),
+    )
+
+
+def _texts(value: str | Sequence[object] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(map(str, value or ()))

@@ -1,0 +1,91 @@
+"""A project that is given as arguments, and has no YAML file."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from oloproof_pipeline.api.evaluators import EvaluatorEntry, Python, plain
+from oloproof_pipeline.config.suite import CONFIG_FILE
+from oloproof_pipeline.config.yaml_file import given_document, read_yaml
+from oloproof_pipeline.datasets.source import Dataset
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.evaluators.base import Evaluator
+from oloproof_pipeline.evaluators.in_process import from_function
+from oloproof_pipeline.project.config import PolicyFile, ProjectConfig
+from oloproof_pipeline.project.project import Options, Progress, Project
+from oloproof_pipeline.release.policy_check import policy_from_dict
+from oloproof_pipeline.systems.in_process import InProcessRunner, block_for
+
+Function = Callable[..., Any]
+GivenSystem = Function | Mapping[str, Any]
+GivenDataset = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any]]
+GivenEvaluator = EvaluatorEntry | Python | Function | Mapping[str, Any]
+GivenPolicy = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+class GivenProject(Project):
+    """`keys` are those of oloproof.yaml. Async functions run on `loop`, if the caller has one."""
+
+    def __init__(
+        self,
+        system: GivenSystem,
+        evaluators: Sequence[GivenEvaluator],
+        policy: GivenPolicy,
+        keys: Mapping[str, Any],
+        options: Options,
+        progress: Progress,
+        loop: asyncio.AbstractEventLoop | None,
+    ) -> None:
+        super().__init__(Path.cwd(), options, progress)
+        self.policy = read_given_policy(self, policy)
+        block = block_for(system).model_dump(exclude_defaults=True) if callable(system) else plain(system)
+        entries: list[dict[str, Any]] = []
+        functions: dict[int, Evaluator] = {}
+        for index, given in enumerate(evaluators):
+            if isinstance(given, EvaluatorEntry | Mapping):
+                entries.append(given.entry if isinstance(given, EvaluatorEntry) else plain(given))
+            else:
+                functions[index] = _function_evaluator(given, self.root, loop)
+                entries.append({"type": "python", "criterion": functions[index].criterion})
+        suite = {"project": _project_name(self.root), **plain(keys), "system": block, "evaluators": entries}
+        self.config = ProjectConfig(self.config_path, document=given_document("evaluate()", suite), made=functions)
+        if callable(system):
+            concurrency = self.config.suite.concurrency.system
+            self.runner = InProcessRunner(
+                self.root, self.config.suite.system, system, concurrency=concurrency, loop=loop
+            )
+
+    @property
+    def config_name(self) -> str:
+        return ""
+
+
+def dataset_entry(dataset: GivenDataset) -> Any:
+    """As `dataset:` in oloproof.yaml. Rows are saved to a file first."""
+    if isinstance(dataset, str | os.PathLike | Mapping):
+        return plain(dataset)
+    return Dataset.from_rows(Path.cwd().resolve(), dataset).uri
+
+
+def read_given_policy(project: Project, policy: GivenPolicy) -> PolicyFile:
+    if isinstance(policy, Mapping):
+        return policy_from_dict(policy)
+    return project.read_policy(None if policy is None else os.fspath(policy))
+
+
+def _function_evaluator(given: Python | Function, root: Path, loop: asyncio.AbstractEventLoop | None) -> Evaluator:
+    if isinstance(given, type) or not (isinstance(given, Python) or callable(given)):
+        raise ConfigError(f"{given!r} is no evaluator. Give such as MediaCheck(criterion=...), or a function.")
+    entry = given if isinstance(given, Python) else Python(given)
+    try:
+        return from_function(entry.function, root, loop=loop, **entry.options)
+    except ValueError as error:
+        raise ConfigError(f"{entry!r}: {error}") from error
+
+
+def _project_name(root: Path) -> str:
+    """That of the folder's oloproof.yaml, so that the run shows under its assets in Dagster."""
+    named = read_yaml(root / CONFIG_FILE).data.get("project") if (root / CONFIG_FILE).is_file() else None
+    return str(named or root.name or "project")

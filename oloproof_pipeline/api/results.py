@@ -1,0 +1,142 @@
+"""What the Python API returns."""
+
+from functools import cached_property
+
+from oloproof_pipeline.api.result_types import (
+    CaseExecution,
+    CaseResult,
+    GateResult,
+    Judgment,
+    MetricResult,
+    RuleResult,
+    rule_text,
+)
+from oloproof_pipeline.cli import results, run_output
+from oloproof_pipeline.engine.run import RunResult
+from oloproof_pipeline.gate.decide import combine_outcomes
+from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.against import cases_against
+from oloproof_pipeline.release.comparing import Comparison
+from oloproof_pipeline.release.gating import GateReport
+from oloproof_pipeline.release.staleness import changes_since
+from oloproof_pipeline.store import catalog
+from oloproof_pipeline.store.records import records, versions
+from oloproof_pipeline.store.store import Row
+from oloproof_pipeline.store.tables import VERDICTS
+
+_VERDICT_COLUMNS = ("criterion", "status", "score", "reason")
+
+
+class Differences:
+    """A comparison of two runs. `gate` is that of the comparison rules alone."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.differences = self.metrics = tuple(map(MetricResult.of, comparison.metrics))
+        self.gate = GateResult.of(comparison.outcome, comparison.policy)
+
+
+class EvaluationResult:
+    """One run. `gate` is None where there was no policy. With `against`, it covers the comparison too."""
+
+    def __init__(self, project: Project, result: RunResult) -> None:
+        self._project, self._report, self._compared = project, result.report, result.comparison
+        self._gates = result.gates
+        self.run = result.report.run
+        self.run_id = self.run.run_id
+        self.work = result.work
+        self.metrics = tuple(map(MetricResult.of, result.report.metrics))
+        self.comparison = result.comparison and Differences(result.comparison)
+        self.gate = _gate(self._gates)
+        self.decisions: tuple[RuleResult, ...] = self.gate.decisions if self.gate else ()
+
+    def __repr__(self) -> str:
+        return f"<EvaluationResult {self.run_id}: {self.gate.release_action if self.gate else 'not gated'}>"
+
+    def cases(self) -> list[CaseResult]:
+        """In the dataset's order, with one for each replicate."""
+        store = self._project.store
+        criteria = versions(store, self.run_id)
+        verdicts = [store.scan(VERDICTS, self.run_id, criterion, _VERDICT_COLUMNS) for criterion in criteria]
+        cases = []
+        for record, *rows in zip(records(store, self.run_id), *verdicts, strict=True):
+            failed = record.position in self._against or any(row["status"] in ("fail", "missing") for row in rows)
+            execution = CaseExecution(record.output, record.error, record.media)
+            cases.append(CaseResult(record.case, execution, {row["criterion"]: _judgment(row) for row in rows}, failed))
+        return cases
+
+    def failures(self) -> list[CaseResult]:
+        return [case for case in self.cases() if case.failed]
+
+    def table(self, name: str) -> catalog.ArrowTable:
+        """This run's rows of a table, such as `verdicts`, or all those of a project's table, such as `labels`."""
+        return catalog.arrow_table(self._project.store, name, self.run_id)
+
+    def print(self) -> None:
+        """The gate, rules and metrics, as `oloproof run` shows them."""
+        run_output.say_gate_and_metrics(self._report)
+        if self._compared:
+            results.say_comparison(self._compared)
+
+    def refusal(self) -> str | None:
+        """Why the release may not go ahead, or None if it may."""
+        return _refusal(self._gates)
+
+    def _repr_html_(self) -> str:
+        from oloproof_pipeline.reports.page import render_fragment
+
+        return render_fragment(self._project, *self._gates)
+
+    @cached_property
+    def _against(self) -> set[int]:
+        changes = changes_since(self._project, self.run_id)
+        against = cases_against(self._project.store, self.run, self._report.outcome.decisions, changes)
+        return {case.position for case in against}
+
+
+class ComparisonResult:
+    """Two runs and their comparison. `gate` covers the comparison rules, and the candidate's own."""
+
+    def __init__(self, candidate: EvaluationResult, baseline: EvaluationResult, comparison: Comparison) -> None:
+        self.candidate, self.baseline, self.comparison = candidate, baseline, Differences(comparison)
+        self._compared = comparison
+        self._gates: list[GateReport | Comparison] = [candidate._report, comparison]
+        self.metrics = self.comparison.metrics
+        self.gate = _gate(self._gates)
+        self.decisions: tuple[RuleResult, ...] = self.gate.decisions if self.gate else ()
+
+    def print(self) -> None:
+        self.candidate.print()
+        results.say_comparison(self._compared)
+
+    def refusal(self) -> str | None:
+        return _refusal(self._gates)
+
+    def _repr_html_(self) -> str:
+        from oloproof_pipeline.reports.page import render_fragment
+
+        return render_fragment(self.candidate._project, *self._gates)
+
+
+def _gate(gates: list[GateReport | Comparison]) -> GateResult | None:
+    policy = next((gate.policy for gate in gates if gate.policy), None)
+    return GateResult.of(combine_outcomes([gate.outcome for gate in gates]), policy)
+
+
+def _refusal(gates: list[GateReport | Comparison]) -> str | None:
+    gate = _gate(gates)
+    if gate is None:
+        return "Nothing was gated: there was no policy, so nothing says that the release may go ahead."
+    if gate.release_action != "BLOCK":
+        return None
+    lines = [f"The release is blocked (exit {gate.exit_code})."]
+    for part in gates:
+        blocking = (decision for decision in part.outcome.decisions if decision.action == "BLOCK")
+        lines += [f"  {rule_text(decision, compared=isinstance(part, Comparison))}" for decision in blocking]
+        lines += [f"  {without_secrets(note)}" for note in (*part.notes, *part.warnings)]
+    return "\n".join(lines)
+
+
+def _judgment(row: Row) -> Judgment:
+    passed = {"pass": True, "fail": False}.get(row["status"])
+    return Judgment(row["criterion"], row["status"], passed, row["score"], row["reason"] or "")

@@ -1,0 +1,65 @@
+"""All that `oloproof run` and `oloproof.run` do, apart from showing the result."""
+
+from dataclasses import replace
+
+from oloproof_pipeline.deploy.command import run_in_dagster
+from oloproof_pipeline.engine import unchanged
+from oloproof_pipeline.engine.cases import preflight
+from oloproof_pipeline.engine.run import RunResult
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.project.config import PolicyFile
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release import comparing, gating
+from oloproof_pipeline.release.policy_check import check_policy
+from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.tags import add_tag
+
+
+def run_project(project: Project, *, against: str | None = None, if_changed: bool = False) -> RunResult:
+    if against is None:
+        return (_gate_latest(project) if if_changed else None) or run_in_dagster(project)
+    # Found first, since the new run may take its name.
+    baseline = find_baseline(project, against)
+    comparison_policy = split_policy(project)
+    result = (_gate_latest(project, unless=baseline) if if_changed else None) or run_in_dagster(project)
+    if result.stop_reason:
+        return result
+    run = result.report.run
+    _, comparison = comparing.compare(project, run, baseline, comparison_policy, common=bool(run.partial))
+    return replace(result, comparison=comparison)
+
+
+def split_policy(project: Project) -> PolicyFile:
+    """The policy for a comparison. Where a policy has rules of one kind only, the other gate decides nothing."""
+    policy = project.policy
+    ungated = replace(policy, name=None)
+    if not policy.policy.comparison_rules:
+        return ungated
+    check_policy(project.config, policy, comparing=True)
+    if not policy.policy.run_rules:
+        project.policy = ungated
+    return policy
+
+
+def find_baseline(project: Project, name: str) -> Run:
+    baseline = project.runs.find(name)
+    if baseline.status != "completed":
+        raise ConfigError(f"{baseline.run_id} is {baseline.status}, so no run can be held against it.")
+    comparing.check_baseline(baseline)
+    return baseline
+
+
+def _gate_latest(project: Project, unless: Run | None = None) -> RunResult | None:
+    """The latest run, decided again, if a new one would only repeat it."""
+    preflight(project)
+    with project.config.at("system"):
+        project.runner.declared()
+    with project.lock():
+        run = unchanged.repeated_run(project, project.config.dataset.digest(project.index.digest))
+        own = (other for other in project.runs.newest_first() if other.config == project.config_name)
+        if run is None or run == unless or run != next(own):
+            return None
+        report = gating.gate(project, run)
+    for tag in project.options.tags:
+        add_tag(project.store, run.run_id, tag)
+    return RunResult(report, {}, is_new=False)
