@@ -137,7 +137,7 @@ def read_yaml(path: Path) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(
-            f"{path.name}:{line}: not valid YAML: {str(error.problem).removeprefix('but ')}.{_hint(error)}"
+            f"{path.name}:{line}: not valid YAML: {str(error.problem).removeprefix('but ')}.{_hint(error, text)}"
         ) from error
     except ReaderError as error:
         raise _unreadable(path.name, text, error) from error
@@ -177,7 +177,11 @@ def yaml_value(text: str) -> tuple[yaml.Node, Any]:
     raise ConfigError("the value is not valid YAML; put text in quotes.")
 
 
-def _hint(error: yaml.MarkedYAMLError) -> str:
+def _hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    pasted = re.search(rb"(?:^[ -]*|:)\xc2\xa0", content, re.MULTILINE)
+    if pasted:
+        line = content.count(b"\n", 0, pasted.end()) + 1
+        return f" Line {line} has a no-break space, as text from a web page may; type an ordinary space there."
     if "double-quoted" in str(error.context) and "escape" in str(error.problem):
         return " Put text that has backslashes in single quotes."
     if "alias" in f"{error.context} {error.problem}":

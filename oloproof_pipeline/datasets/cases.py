@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from oloproof_pipeline.errors import ConfigError
@@ -10,6 +10,7 @@ from oloproof_pipeline.records import Case
 from oloproof_pipeline.values import MAX_DEPTH, digest_of, shortened, storable, to_json, too_deep
 
 MAX_ID_CHARACTERS = 1000
+_SCALARS = frozenset({str, int, bool, type(None)})
 
 
 class CaseFields(NamedTuple):
@@ -45,11 +46,25 @@ def _placed_cases(read: Callable[[], Iterator[CaseFields]]) -> Iterator[tuple[st
 
 
 def _as_json(place: str, fields: dict[str, Any]) -> dict[str, Any]:
-    if too_deep(fields):
-        raise ConfigError(f"{place}: nested past the limit of {MAX_DEPTH} levels.")
     if not isinstance(fields.get("metadata", {}), dict):
         raise ConfigError(f'{place}: metadata should be an object, such as {{"language": "en"}}.')
+    if _is_plain(fields.values(), MAX_DEPTH):
+        return fields
+    if too_deep(fields):
+        raise ConfigError(f"{place}: nested past the limit of {MAX_DEPTH} levels.")
     return {field: _plain(value, place, field) for field, value in fields.items()}
+
+
+def _is_plain(values: Iterable[Any], levels: int) -> bool:
+    """Nearly every row is, and this is several times as quick as rebuilding it."""
+    for value in values:
+        kind = type(value)
+        if kind is dict or kind is list:
+            if levels == 1 or not _is_plain(value.values() if kind is dict else value, levels - 1):
+                return False
+        elif kind not in _SCALARS and not (kind is float and math.isfinite(value)):
+            return False
+    return True
 
 
 def _plain(value: Any, place: str, path: str) -> Any:
@@ -57,7 +72,7 @@ def _plain(value: Any, place: str, path: str) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, dict):
-        return {str(key): _plain(part, place, f"{path}.{key}") for key, part in value.items() if part == part}
+        return {key: _plain(part, place, f"{path}.{key}") for key, part in value.items() if part == part}
     if isinstance(value, list | tuple):
         return [_plain(part, place, path) for part in value]
     if not isinstance(value, float):

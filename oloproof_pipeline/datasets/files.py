@@ -11,7 +11,7 @@ from oloproof_pipeline.errors import ConfigError
 
 # For the forms that are parsed whole: a sheet, a workbook and a JSON array.
 MAX_WHOLE_BYTES = 256 * 2**20
-MAX_UNPACKED_BYTES = 2**30
+MAX_UNPACKED_BYTES = 512 * 2**20
 _BLOCK_BYTES = 2**20
 
 

@@ -14,8 +14,8 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.values import MAX_DEPTH, shortened, to_json
 
 MAX_LINE_CHARACTERS = 16 * 2**20
-# What the error handler `surrogateescape` leaves for a byte that is not UTF-8, and NUL, which no text holds.
-_NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
+# What the error handler `surrogateescape` leaves for a byte that is not UTF-8.
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _LINE_ADVICE = "Each line holds one whole case and nothing else; name one array of cases .json"
 _FORMS = "A dataset is .jsonl, .json, .csv, .tsv, .xlsx, .parquet or a folder"
 
@@ -69,7 +69,7 @@ def _rows_of_lines(name: str, text: io.TextIOBase) -> Iterator[Row]:
         if line.isspace():
             continue
         place = f"{name}:{number}"
-        if _NOT_TEXT.search(line):
+        if "\x00" in line or (not line.isascii() and _NOT_UTF8.search(line)):
             raise _not_text(place)
         # Files that were joined end to end each bring their byte order mark.
         value = parse_json(line.removeprefix("\ufeff").strip(), place, _LINE_ADVICE)

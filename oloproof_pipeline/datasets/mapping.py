@@ -86,14 +86,15 @@ class ColumnMapping:
     def fields(self, row: Row) -> dict[str, Any]:
         """The row as `input`, `expected`, `metadata`, `id` and `group_id`, without those that are blank."""
         fields: dict[str, Any] = {}
-        for target in self._targets(tuple(self._table.columns or row.cells)):
+        is_sheet, columns = self._table.is_sheet, self._table.columns
+        for target in self._targets(tuple(columns or row.cells)):
             value = row.cells.get(target.column)
             # NaN, a data frame's blank, is the one value that differs from itself.
             if value is None or value != value:
                 continue
-            if self._table.is_sheet and looks_structured(value):
+            if is_sheet and looks_structured(value):
                 value = self._structured(value, target, row.place)
-            elif self._table.columns and not self._table.is_sheet and target.path[0] != "input":
+            elif columns and not is_sheet and target.path[0] != "input":
                 value = _without_nulls(value)
             if value is not None:
                 _put(fields, target, value, row.place)
@@ -208,7 +209,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _put(fields: dict[str, Any], target: Target, value: Any, place: str) -> None:
-    *parents, key = target.path
+    parents, key = target.path[:-1], target.path[-1]
     holder = fields
     for parent in parents:
         holder = holder.setdefault(parent, {})

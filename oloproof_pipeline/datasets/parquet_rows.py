@@ -19,7 +19,7 @@ from oloproof_pipeline.values import lookup
 
 MAX_ROW_GROUP_BYTES = 4 * 2**30
 _BATCH_BYTES = 16 * 2**20
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 256
 
 
 @contextmanager

@@ -31,6 +31,7 @@ def message_for(tmp_path, content):
         (b"!include other.yaml", "the tag !include is not supported"),
         (b"*.jsonl", "Put text that begins with * in quotes"),
         (b"note: this", "put text that has a colon in quotes"),
+        ("{path:\u00a0a: b: c}".encode(), "Line 2 has a no-break space"),
         (b"caf\xe9", "save the file as UTF-8"),
         ("é\x1b".encode(), "the control character U+001B"),
         (b"{path: d.csv, inputs: [a]}", "dataset.inputs: unknown key. Did you mean input?"),

@@ -87,7 +87,8 @@ def _english(text: str) -> str:
     text = regex.sub(rf"{MINUS}(?=\p{{Sc}}?\d)", " minus ", text)
     text = regex.sub(r"(?<=\d)/(?=\d)", " over ", text)
     text = regex.sub(r"(?<=\d) ?mm\b", " millimeters", text)
-    return _whisper_normaliser()(text)
+    # It parses each number, and Python refuses one of thousands of digits, as a looping model may write.
+    return _whisper_normaliser()(regex.sub(r"\d{500}(?=\d)", r"\g<0> ", text))
 
 
 @cache
