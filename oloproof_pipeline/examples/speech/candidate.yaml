@@ -29,4 +29,12 @@ evaluators:
     criterion: as_approved
     reference_field: recording
 
+  - type: error_rate
+    criterion: wording
+    field: text
+    normalise: english
+
+metrics:
+  - {id: loudness, type: mean, source: clean_sound.loudness_lufs, range: [-40, -5]}
+
 slices: [metadata.call, metadata.platform]

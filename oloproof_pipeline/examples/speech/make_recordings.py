@@ -31,6 +31,18 @@ TRAINS = [
     ("Vienna", 1, True),
     ("Paris", 5, False),
 ]
+# An interval needs more cases than a rule of no failures does.
+TRAINS += [
+    (city, platform, False)
+    for city, platforms in {
+        "London": (2, 3, 7, 9, 11),
+        "Paris": (1, 6, 7, 10, 12),
+        "Berlin": (4, 5, 8, 9, 11),
+        "Madrid": (1, 3, 6, 8, 10),
+        "Vienna": (3, 4, 6, 9),
+    }.items()
+    for platform in platforms
+]
 
 
 def speak(phrase):
