@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from oloproof_pipeline.datasets import files
 from oloproof_pipeline.datasets.grid import Grid, Header, find_header
@@ -55,7 +56,7 @@ def _as_utf8(path: Path, warn: Warn) -> bytes:
 def _reader(content: bytes, delimiter: str, *, strict: bool, quoted: bool = True) -> Iterator[list[str]]:
     # Only the head, which may end inside a character, can fail to decode.
     with io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace") as lines:
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         yield from csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
 
 

@@ -97,7 +97,7 @@ RUNS = Table("runs", "One row per run.", ("run_id",), (
     ("system_digest", TEXT, "Digest of the `system` block, without timeouts and secrets."),
     ("code_files", TEXT, "JSON: the digest of each module and `code_paths` file, by path."),
     ("dataset", TEXT, "The dataset's path."),
-    ("dataset_digest", TEXT, "Digest of the dataset file."),
+    ("dataset_digest", TEXT, "Digest of the dataset's files and column mapping."),
     ("cases", COUNT, "How many cases it has."),
     ("replicates", COUNT, "How often each case was executed; null in an older store, where it is 1."),
     ("partial", TEXT, "For a trial, the option that chose its cases; null for a run of the whole dataset."),

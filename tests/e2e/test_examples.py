@@ -57,12 +57,14 @@ def test_the_media_example(tmp_path):
 @pytest.mark.slow
 def test_the_speech_example(tmp_path):
     example = Example("speech", tmp_path)
-    example.oloproof("run", exits=1)
+    wording = example.decisions("run", exits=1)["wording"]
+    assert (wording["state"], wording["estimate"]) == ("INSUFFICIENT_EVIDENCE", pytest.approx(9 / 315))
     assert example.failures() == {
         "clean_sound": ids(example, call="last"),
         "as_approved": ids(example, platform="10-12"),
     }
-    assert "Gate: ALLOW" in example.oloproof("run --config candidate.yaml")
+    candidate = example.oloproof("run --config candidate.yaml")
+    assert "Gate: ALLOW" in candidate and "[0.0%, 8.9%]" in candidate
 
 
 @pytest.mark.slow

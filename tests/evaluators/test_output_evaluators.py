@@ -102,3 +102,11 @@ def test_a_projects_own_evaluator(catalogue):
     assert (tallies["verdicts/own"].reused, tallies["verdicts/plain"].reused) == (4, 0)
     catalogue.edit("checks.py", "too plain", "too dull")
     assert catalogue.evaluate().work["verdicts/own"].reused == 0
+
+    assert catalogue.evaluate().tallies["verdicts/own"].reused == 0
+
+
+@pytest.mark.parametrize(("options", "status"), [({}, "fail"), ({"casefold": True}, "pass")])
+def test_contains_ignores_case_only_when_asked(options, status):
+    subject = Subject("c", None, "straße", "A STRASSE.", {})
+    assert Contains(type="contains", criterion="c", **options).evaluate(subject).status == status

@@ -30,7 +30,8 @@ class Example:
         """The ids of the latest run's failed cases, by criterion."""
         from oloproof import connect
 
-        query = "select criterion, list(case_id order by case_id) from verdicts where status <> 'pass' group by all"
+        failed = "status not in ('pass', 'scored')"
+        query = f"select criterion, list(case_id order by case_id) from verdicts where {failed} group by all"
         with connect(self.folder) as store:
             return dict(store.execute(query).fetchall())
 

@@ -35,6 +35,6 @@ evaluators:
     normalise: english
 
 metrics:
-  - {id: loudness, type: mean, source: clean_sound.loudness_lufs, range: [-40, -5]}
+  - {id: loudness, type: mean, source: clean_sound.loudness_lufs, range: [-40, -5], unit: LUFS, better: lower}
 
 slices: [metadata.call, metadata.platform]
