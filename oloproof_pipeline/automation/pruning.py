@@ -13,6 +13,7 @@ from pathlib import Path
 from oloproof_pipeline.automation import baselines
 from oloproof_pipeline.config.yaml_file import read_yaml
 from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.preferences.validation import runs_in_use
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.staleness import recorded_files
 from oloproof_pipeline.store import disk
@@ -95,6 +96,8 @@ def _protections(project: Project, runs: list[Run], old: set[str]) -> dict[str, 
     for table, why in ((LABELS, "it was labelled"), (SAMPLES, "a sample was drawn from it")):
         for row in store.scan(table, columns=("run_id",)):
             reasons.setdefault(row["run_id"], why)
+    for run_id in runs_in_use(store):
+        reasons.setdefault(run_id, "people's choices between two runs rest on it")
     for run_id, tags in project.runs.tags().items():
         reasons.setdefault(run_id, f"it has the tag {tags[0]}")
     configs = dict.fromkeys(run.config for run in runs)

@@ -21,6 +21,8 @@ COMMANDS = {
     "inspect": "inspect",
     "gate": "gate",
     "compare": "compare",
+    "prefer": "prefer",
+    "rank": "rank",
     "plan": "plan",
     "labels": "labels",
     "evaluators": "evaluators",

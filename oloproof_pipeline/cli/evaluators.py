@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from oloproof_pipeline.annotation import validation
+from oloproof_pipeline.cli import pairwise_judges
 from oloproof_pipeline.cli.console import one_line, say, say_json, say_table
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
 from oloproof_pipeline.gate import wording
@@ -39,6 +40,9 @@ def list_(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
             rows.append(
                 (known.criterion, known.type, known.version, status, "yes" if known.evaluator else "no", agreed)
             )
+        for entry, row in pairwise_judges.listed(project):
+            listed.append(entry)
+            rows.append(row)
     if as_json:
         say_json(listed)
     else:
@@ -56,6 +60,10 @@ def validate(
 ) -> None:
     """Let a judge version decide, if it agrees well enough with the labels."""
     with opened(config, policy) as project:
+        pairwise = pairwise_judges.named(project, name)
+        if pairwise:
+            pairwise_judges.validate(project, pairwise, by, reason, as_json=as_json)
+            return
         version = validation.find_version(project, name)
         trial = validation.validate(project, version, by, reason)
     _say_trial(version, trial, "is now VALIDATED", as_json=as_json)
@@ -79,6 +87,10 @@ def try_(
 def retire(name: Name, by: By, reason: Reason = "", config: Config = DEFAULT_CONFIG) -> None:
     """Stop a version from deciding: its rules go to manual review."""
     with opened(config) as project:
+        pairwise = pairwise_judges.named(project, name)
+        if pairwise:
+            pairwise_judges.retire(project, pairwise, by, reason)
+            return
         version = validation.find_version(project, name)
         validation.retire(project, version, by, reason)
     say(f"{one_line(version.criterion)}: {version.version} is now RETIRED")

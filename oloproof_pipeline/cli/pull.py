@@ -11,6 +11,7 @@ from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.labels.consensus import consensus
 from oloproof_pipeline.redaction.digests import WRONG_KEY_ADVICE
 from oloproof_pipeline.store.tables import LABELS
+from oloproof_pipeline.team.choice_exchange import pull_choices
 from oloproof_pipeline.team.client import Workspace
 from oloproof_pipeline.team.label_exchange import Pulled, pull_labels
 
@@ -23,7 +24,8 @@ def pull(
     with opened(config) as project:
         if not project.store.exists:
             raise ConfigError(f"{project.root} holds no run. Pull where the labelled run was pushed from.")
-        pulled = pull_labels(project.store, workspace.fetch_labels())
+        theirs = workspace.fetch_labels()
+        pulled, choices = pull_labels(project.store, theirs), pull_choices(project.store, theirs.choices)
         current = project.store.rows(LABELS)
     people = Counter(label["labelled_by"] for label in pulled.new if label["passed"] is not None)
     taken_back = len(pulled.new) - people.total()
@@ -31,6 +33,8 @@ def pull(
     disputed = {name: sum(said.passed is None for said in consensus(current, name).values()) for name in criteria}
     if as_json:
         left = {"not_here": len(pulled.foreign) + len(pulled.other_key), "other_key": len(pulled.other_key)}
+        if theirs.choices:
+            left |= {"choices": len(choices.new), "choices_not_here": choices.foreign}
         say_json(
             {"new": people, "taken_back": taken_back, "disputed": disputed, "outdated": len(pulled.outdated), **left}
         )
@@ -42,6 +46,12 @@ def pull(
     for criterion, count in disputed.items():
         if count:
             say(one_line(f"{criterion}: reviewers disagree on {quantity(count, 'case')}, which is not agreement."))
+    if choices.new:
+        say(
+            f"Recorded {quantity(len(choices.new), 'choice')} between two runs. `oloproof prefer` shows what they give."
+        )
+    if choices.foreign:
+        say(f"Left {quantity(choices.foreign, 'choice')} of runs that are not here, or that had another egress key.")
     _say_what_was_left(pulled)
     for criterion in criteria:
         command = f"oloproof evaluators validate {shlex.quote(criterion)} --by NAME"

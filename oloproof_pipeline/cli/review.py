@@ -11,33 +11,61 @@ from oloproof_pipeline.annotation.samples import draw_sample
 from oloproof_pipeline.cli.console import say
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config, RunName, opened
 from oloproof_pipeline.cli.workbench import LOOPBACK, Port
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.preferences.reviews import PairQueue, start_review
+from oloproof_pipeline.preferences.validation import pairwise_versions
+from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.workbench.serving import listening
 
 
 def review(
     run: RunName,
-    criterion: Annotated[str, typer.Option(help="What is to be labelled.")],
     by: Annotated[str, typer.Option(help="Who labels.")],
+    criterion: Annotated[str | None, typer.Option(help="What is to be labelled, or compared.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="RUN", help="Choose between its outputs and RUN's.")] = None,
+    show_text: Annotated[bool, typer.Option("--show-text", help="With --against: show text beside files.")] = False,
+    # The Oloproof package needs this beside --against.
+    prefer: Annotated[bool, typer.Option("--prefer", hidden=True)] = False,
     sample: Annotated[int, typer.Option(min=1, max=MAX_SAMPLE, help="Draw up to so many cases in all.")] = 20,
     seed: Annotated[int | None, typer.Option(min=0, max=2**63 - 1, help="The seed of the draw.")] = None,
     port: Port = 0,
     open_browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the queue in a browser.")] = True,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Label a random sample, blind, in the workbench. The same command resumes it."""
+    """Label a random sample, or choose between two runs, blind, in the workbench. The same command resumes it."""
     from oloproof_pipeline.workbench.app import workbench_app
     from oloproof_pipeline.workbench.visit import link
 
     name = reviewer_name(by)
+    if against is None and (show_text or prefer):
+        raise ConfigError("To choose between two runs, name the other one with --against RUN.")
+    if against is None and criterion is None:
+        raise ConfigError("Name what is to be labelled with --criterion, or choose between two runs with --against.")
     with listening(LOOPBACK, port) as listener:
         with opened(config) as project:
-            drawn = draw_sample(project.store, project.runs.find(run), criterion, sample, seed)
-            given = len(Queue(project.store, drawn, name).given)
-        address = link(f"{listener.origin}/review/{drawn[0]['sample_id']}", by=name)
+            store, reviewed = project.store, project.runs.find(run)
+            if against is None:
+                drawn = draw_sample(store, reviewed, str(criterion), sample, seed)
+                given, path = len(Queue(store, drawn, name).given), f"/review/{drawn[0]['sample_id']}"
+                progress = f"{given:,} of {quantity(len(drawn), 'case')} labelled so far. Each label is saved at once."
+            else:
+                baseline, criterion = project.runs.find(against), criterion or _pairwise_criterion(store)
+                started = start_review(store, reviewed, baseline, criterion, sample, seed, show_text=show_text)
+                queue, path = PairQueue(store, started, name), f"/choose/{started.review_id}"
+                progress = f"{len(queue.given):,} of {quantity(queue.size, 'pair')} chosen so far, for {criterion}."
+        address = link(listener.origin + path, by=name)
         say(f"The review is at {address} (Ctrl-C stops it).")
-        say(f"{given:,} of {quantity(len(drawn), 'case')} labelled so far. Each label is saved at once.")
+        say(progress)
         if open_browser:
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         listener.serve(workbench_app(config, listener.origin))
+
+
+def _pairwise_criterion(store: Store) -> str:
+    """That of the project's pairwise judge, so that the choices can validate it."""
+    criteria = sorted({version.criterion for version in pairwise_versions(store)})
+    if len(criteria) > 1:
+        raise ConfigError(f"Say with --criterion what is to be compared: {', '.join(criteria)}, or a new name.")
+    return criteria[0] if criteria else "preference"

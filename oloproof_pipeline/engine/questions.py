@@ -55,13 +55,16 @@ class Question:
 
     @property
     def reference(self) -> MediaItem | None:
-        """A reference has no declared type. Checks read its format from the bytes."""
         if not (self.reference_uri and self.reference_facts):
             return None
-        digest, size_bytes = self.reference_facts
-        mime_type = (formats.by_extension(uris.file_name(self.reference_uri)) or formats.FORMATS["png"]).mime_type
-        facts = {"uri": self.reference_uri, "digest": digest, "size_bytes": size_bytes}
-        return MediaItem.model_validate({"mime_type": mime_type, "name": "the reference", "role": "context", **facts})
+        return reference_item(self.reference_uri, *self.reference_facts)
+
+
+def reference_item(uri: str, digest: str, size_bytes: int) -> MediaItem:
+    """A reference has no declared type. Checks read its format from the bytes."""
+    mime_type = (formats.by_extension(uris.file_name(uri)) or formats.FORMATS["png"]).mime_type
+    facts = {"uri": uri, "digest": digest, "size_bytes": size_bytes}
+    return MediaItem.model_validate({"mime_type": mime_type, "name": "the reference", "role": "context", **facts})
 
 
 class Questions:

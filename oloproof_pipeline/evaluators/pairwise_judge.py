@@ -13,6 +13,7 @@ from oloproof_pipeline.evaluators.judge.answers import Winner
 from oloproof_pipeline.evaluators.judge.base import ModelJudge
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.files import MediaFile
+from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.values import digest_of
 
@@ -100,7 +101,12 @@ class PairwiseJudge(ModelJudge):
     def _output_shown(self, subject: Subject, side: str) -> Any:
         if "output" not in self.reads:
             return None
-        return _map_text(subject.output, _name_hider(_outputs_of(subject), side))
+        return without_file_names(subject.output, [file.item for file in _outputs_of(subject)], side)
+
+
+def without_file_names(output: Any, files: Sequence[MediaItem], side: str) -> Any:
+    """The output with each path, URL or name of these files replaced by one such as `first-1`."""
+    return _map_text(output, _name_hider(files, side))
 
 
 def _verdict(winner: str, rationale: str) -> Verdict:
@@ -118,12 +124,11 @@ def _inputs_of_either(first: Subject, second: Subject) -> list[MediaFile]:
     return list({file.item.digest: file for files in sides for file in files}.values())
 
 
-def _name_hider(files: Sequence[MediaFile], side: str) -> Callable[[str], str]:
-    """A function that replaces each path, URL or name of these files in a text with one such as `first-1`."""
+def _name_hider(files: Sequence[MediaItem], side: str) -> Callable[[str], str]:
     by_whole_text: dict[str, str] = {}
     by_path: list[tuple[str, str]] = []
-    for number, file in enumerate(files, 1):
-        item, neutral = file.item, f"{side}-{number}"
+    for number, item in enumerate(files, 1):
+        neutral = f"{side}-{number}"
         names = [name for name in (item.uri, item.name, uris.file_name(item.uri)) if name]
         by_whole_text = dict.fromkeys(names, neutral) | by_whole_text
         # A name with no extension or folder, such as "cat", may be an ordinary word of a caption.

@@ -16,6 +16,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from oloproof_pipeline.errors import ConfigError, OloproofError
+from oloproof_pipeline.preferences.choices import latest_choice_rows
 from oloproof_pipeline.store.tables import SAMPLES
 from oloproof_pipeline.store.transfer import as_json
 from oloproof_pipeline.team import people, receiving, sessions
@@ -87,6 +88,7 @@ def _labels(site: TeamSite, body: bytes) -> dict[str, Any]:
             "labels": [as_json(row) for row in latest_labels(site.store)],
             "samples": [as_json(row) for row in site.store.rows(SAMPLES)],
             "replaced": replaced_label_ids(site.store),
+            "choices": [as_json(row) for row in latest_choice_rows(site.store)],
         }
 
 

@@ -11,6 +11,7 @@ from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.release.staleness import Changes, Recorded
 from oloproof_pipeline.release.status import stored_report
+from oloproof_pipeline.store.preference_tables import CHOICES, PAIRWISE_JUDGES, PAIRWISE_VERDICTS, PREFERENCES
 from oloproof_pipeline.store.records import records
 from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import FORMAT, RUN_ID, Row, Store
@@ -39,6 +40,10 @@ _REQUIRED_COLUMNS = {
     VERDICTS: ("criterion", "evaluator_version", "status"),
     COMPARISONS: ("baseline_run_id",),
     TAGS: ("tag", "run_id"),
+    PAIRWISE_VERDICTS: (*PAIRWISE_VERDICTS.current_by, "status"),
+    PREFERENCES: PREFERENCES.current_by,
+    PAIRWISE_JUDGES: ("criterion", "evaluator_version", "status"),
+    CHOICES: ("choice_id", "run_id", "baseline_run_id", *CHOICES.current_by),
 }
 
 

@@ -58,7 +58,9 @@ class Workspace:
 
     def fetch_labels(self) -> WorkspaceLabels:
         answer = self._call("labels", None, ("labels", "samples"))
-        return WorkspaceLabels(answer["samples"], answer["labels"], answer.get("replaced", []))
+        return WorkspaceLabels(
+            answer["samples"], answer["labels"], answer.get("replaced", []), answer.get("choices", [])
+        )
 
     def register_collector(self, origin: str) -> Registration:
         answer = self._call("collector", origin.encode(), ("key", "origin"))

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from oloproof_pipeline.redaction.digests import WRONG_KEY_ADVICE, Digester
 from oloproof_pipeline.store.runs import Runs
-from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.store.store import RUN_ID, Store
 from oloproof_pipeline.team import tickets
 from oloproof_pipeline.team.egress import envelopes
 from oloproof_pipeline.views.cases import CaseView, case_views
@@ -37,7 +37,11 @@ def collector_app(root: Path, store: Store, workspace: str, key: str, log: Calla
             raise HTTPException(401, str(error)) from error
         if (ticket.run_id, str(ticket.position)) != (request.path_params["run"], request.path_params["position"]):
             raise HTTPException(403, "The ticket is for another case.")
-        run = Runs(store).stored(ticket.run_id)
+        runs = Runs(store)
+        run_id = (
+            ticket.run_id if RUN_ID.fullmatch(ticket.run_id) else tickets.aliased_run(key, ticket.run_id, runs.ids())
+        )
+        run = runs.stored(run_id) if run_id else None
         view = case_views(store, run, [ticket.position]).get(ticket.position) if run else None
         if view is None:
             raise HTTPException(404, "The collector's project does not hold this run.")

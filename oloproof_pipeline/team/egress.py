@@ -17,6 +17,7 @@ from oloproof_pipeline.store.store import FORMAT, Row, Store
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, RUN_TABLES, SAMPLES, TAGS, VALIDATIONS, Table
 from oloproof_pipeline.store.transfer import as_json
 from oloproof_pipeline.team.bundle import Bundle, stale_files
+from oloproof_pipeline.team.choice_exchange import preference_rows
 from oloproof_pipeline.team.label_exchange import latest_labels, replaced_label_ids
 from oloproof_pipeline.views.cases import CaseView
 
@@ -86,4 +87,5 @@ def _project_rows(store: Store, run: Run) -> dict[Table, list[Row]]:
         SAMPLES: [row for row in store.rows(SAMPLES) if row["criterion"] in used],
         LABELS: [row for row in latest_labels(store) if row["criterion"] in used],
         TAGS: [row for row in store.rows(TAGS) if row["run_id"] == run.run_id],
+        **preference_rows(store, run),
     }

@@ -20,6 +20,7 @@ class WorkspaceLabels:
     samples: list[Row]
     labels: list[Row]
     replaced: list[str]
+    choices: Sequence[Row] = ()
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,15 @@ now or after a crash.
 import json
 import shutil
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.store import disk
-from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import COMPARISONS, RUN_TABLES, TABLES, VERDICTS
+from oloproof_pipeline.store.preference_tables import PAIRWISE_VERDICTS, PREFERENCES
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import COMPARISONS, RUN_TABLES, TABLES, VERDICTS, Table
 from oloproof_pipeline.store.transfer import adopt, move_run
 from oloproof_pipeline.team.bundle import Bundle, check_complete, parse
 from oloproof_pipeline.team.folder import Folder
@@ -22,7 +24,12 @@ from oloproof_pipeline.values import digest_of_bytes
 
 PUSHED = "pushed"
 
-_PART_COLUMNS = {VERDICTS: "criterion", COMPARISONS: "baseline_run_id"}
+_PART_COLUMNS = {
+    VERDICTS: ("criterion",),
+    COMPARISONS: ("baseline_run_id",),
+    PAIRWISE_VERDICTS: ("baseline_run_id", "evaluator_version"),
+    PREFERENCES: ("baseline_run_id", "criterion"),
+}
 
 
 def receive(folder: Folder, body: bytes, page_lock: AbstractContextManager[Any]) -> str:
@@ -81,6 +88,9 @@ def _stage(staged: Store, bundle: Bundle) -> None:
             place = staged.folder(table, run_id)
             with disk.writing(place):
                 place.mkdir(parents=True)
-        column = _PART_COLUMNS.get(table)
-        for part, rows in groupby(bundle.rows(table), key=lambda row: str(row[column]) if column else "rows"):
+        for part, rows in groupby(bundle.rows(table), key=partial(_part_of, table)):
             adopt(staged, table, list(rows), run_id, part)
+
+
+def _part_of(table: Table, row: Row) -> str:
+    return " ".join(row[name] for name in _PART_COLUMNS.get(table, ())) or "rows"

@@ -66,3 +66,11 @@ class TeamSite(Site):
         if person and key:
             data["data-ticket"] = tickets.sign(key, tickets.Ticket(person.name, view.run_id, position, blind))
         return data
+
+    def blind_case_data(self, person: Person | None, view: CaseView) -> dict[str, str]:
+        position, key = view.record.position, self._collector.get("key", "")
+        alias = tickets.run_alias(key, view.run_id)
+        data = {"data-case": f"/runs/{alias}/cases/{position}", "data-content-key": ""}
+        if person and key:
+            data["data-ticket"] = tickets.sign(key, tickets.Ticket(person.name, alias, position, blind=True))
+        return data

@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from oloproof_pipeline.workbench import cases, comparisons, judges, local, review, runs
+from oloproof_pipeline.workbench import cases, choosing, comparisons, judges, local, preferences, review, runs
 from oloproof_pipeline.workbench.guard import Guard
 from oloproof_pipeline.workbench.site import ProjectSite, Site
 from oloproof_pipeline.workbench.visit import Visit, endpoint
@@ -34,6 +34,13 @@ def shared_routes(site: Site) -> list[BaseRoute]:
         Route("/review/{sample}", endpoint(site, review.label), methods=["POST"]),
         Route("/review/{sample}/labels", endpoint(site, review.labels_page)),
         Route("/runs/{run}/cases/{position:path}", endpoint(site, cases.find_case)),
+        Route("/compare/{candidate}/{baseline}/cases/{position}", endpoint(site, preferences.viewer_page)),
+        Route("/prefer/{candidate}/{baseline}", endpoint(site, preferences.preference_page)),
+        Route("/rank", endpoint(site, preferences.ranking_page)),
+        Route("/choose", endpoint(site, choosing.review_list)),
+        Route("/choose", endpoint(site, choosing.start), methods=["POST"]),
+        Route("/choose/{review}", endpoint(site, choosing.pair_page)),
+        Route("/choose/{review}", endpoint(site, choosing.choose), methods=["POST"]),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         Route("/{path:path}", endpoint(site, _no_page)),
     ]
@@ -48,6 +55,8 @@ def workbench_app(config: Path, origin: str) -> ASGIApp:
         Route("/compare/{candidate}/{baseline}/check", endpoint(site, local.check_comparison)),
         Route("/runs/{run}/gate", endpoint(site, local.decide_again), methods=["POST"]),
         Route("/judges/{version}/validate", endpoint(site, local.validate), methods=["POST"]),
+        Route("/prefer/{candidate}/{baseline}", endpoint(site, preferences.validate_and_decide), methods=["POST"]),
+        Route("/choose/{review}/{index}/{part}/{file}", endpoint(site, choosing.file_content)),
     ]
     return Guard(Starlette(routes=[*own, *shared_routes(site)]), origin)
 

@@ -61,6 +61,10 @@ class Site(ABC):
         """The same, for one case."""
         return {}
 
+    def blind_case_data(self, person: Person | None, view: CaseView) -> dict[str, str]:
+        """The same, with nothing that tells which run the case is from."""
+        return {}
+
     def look(self, file: CaseFile) -> files.Look | files.NotShown | None:
         """None where only the browser can tell."""
         return None

@@ -1,6 +1,7 @@
 """A shipped example in a folder of its own, driven by the real command."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -40,14 +41,14 @@ class Example:
 
     @contextmanager
     def stand_in(self):
-        """The media example's judge on a free port, with both configurations pointing at it."""
+        """The example's judge on a free port, with its YAML files pointing at it."""
         command = [sys.executable, "judge.py", "--port", "0"]
         with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True) as judge:
             try:
                 url = judge.stdout.readline().strip()
                 assert "no model" in judge.stdout.readline()
-                for config in (self.folder / "oloproof.yaml", self.folder / "candidate.yaml"):
-                    config.write_text(config.read_text("utf-8").replace("http://127.0.0.1:8799/v1", url), "utf-8")
+                for config in self.folder.glob("*.yaml"):
+                    config.write_text(re.sub(r"http://127.0.0.1:879\d/v1", url, config.read_text("utf-8")), "utf-8")
                 yield url
             finally:
                 judge.terminate()

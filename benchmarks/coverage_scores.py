@@ -1,0 +1,143 @@
+"""Measure how often each side of the intervals for scores misses, for docs/statistics.md.
+
+Prints Markdown tables. Exits 1 if a side of a Gaffke or quantile interval misses more than simulation error explains.
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from oloproof_pipeline.metrics.intervals.gaffke import gaffke_difference, gaffke_mean, gaffke_ratio
+from oloproof_pipeline.metrics.intervals.quantiles import quantile_interval
+from oloproof_pipeline.metrics.intervals.roots import Interval
+from oloproof_pipeline.metrics.intervals.sample import Sample
+from oloproof_pipeline.metrics.intervals.student import student_t
+
+Random = np.random.Generator
+ALPHA = 0.05
+SIZES = (20, 50, 200, 1000)
+
+
+class Setting(NamedTuple):
+    """`draw` takes the number of independent units: cases, or groups of cases."""
+
+    name: str
+    draw: Callable[[Random, int], Sample]
+    truth: float
+    interval: Callable[[Sample], Interval]
+
+
+def skewed(rng: Random, size: int) -> Sample:
+    return Sample(rng.beta(8, 0.5, size).tolist())
+
+
+def collapsing_scores(rng: Random, size: int) -> np.ndarray:
+    return np.where(rng.random(size) < 0.02, 0.1, rng.beta(94, 6, size))
+
+
+def collapsing(rng: Random, size: int) -> Sample:
+    return Sample(collapsing_scores(rng, size).tolist())
+
+
+def grades(rng: Random, size: int) -> Sample:
+    return Sample(rng.choice([0, 0.25, 0.5, 0.75, 1], size, p=[0.02, 0.04, 0.12, 0.36, 0.46]).tolist())
+
+
+def looping(rng: Random, size: int) -> Sample:
+    lengths = rng.integers(3, 41, size)
+    rates = np.where(rng.random(size) < 0.02, 3.0, rng.binomial(lengths, 0.06) / lengths)
+    return Sample(rates.tolist(), lengths.tolist())
+
+
+def replicated(rng: Random, size: int) -> Sample:
+    """Each prompt has its own chance of a collapse, with a mean of 5%, which its four replicates share."""
+    chances = np.repeat(rng.beta(0.1, 1.9, size), 4)
+    scores = np.where(rng.random(4 * size) < chances, 0.1, rng.beta(94, 6, 4 * size))
+    return Sample(scores.tolist(), units=np.repeat(range(size), 4).tolist())
+
+
+def grouped(rng: Random, size: int) -> Sample:
+    """Groups of 1 to 12 cases that score alike. A tenth of the groups of 10 or more collapse."""
+    sizes = rng.integers(1, 13, size)
+    scores = np.where((sizes >= 10) & (rng.random(size) < 0.1), 0.1, rng.beta(94, 6, size))
+    return Sample(np.repeat(scores, sizes).tolist(), units=np.repeat(range(size), sizes).tolist())
+
+
+def latencies(rng: Random, size: int) -> Sample:
+    return Sample(rng.lognormal(0, 1, size).tolist())
+
+
+def replicated_latencies(rng: Random, size: int) -> Sample:
+    logs = np.repeat(rng.normal(0, 0.8, size), 4) + rng.normal(0, 0.6, 4 * size)
+    return Sample(np.exp(logs).tolist(), units=np.repeat(range(size), 4).tolist())
+
+
+def mean(sample: Sample) -> Interval:
+    return gaffke_mean(sample, 0, 1, ALPHA)
+
+
+def from_steady_baseline(sample: Sample) -> Interval:
+    """The baseline scores 0.94 on every case."""
+    return gaffke_difference(sample, Sample([0.94] * len(sample.values)), 0, 1, ALPHA)
+
+
+MEANS = (
+    Setting("Skewed: Beta(8, 0.5)", skewed, 8 / 8.5, mean),
+    Setting("Grades, mostly 4 and 5 of 5", grades, 0.8, mean),
+    Setting("SSIM near 0.94; 2% collapse to 0.1", collapsing, 0.94 - 0.02 * 0.84, mean),
+    Setting("Four replicates; 5% collapse, by prompt", replicated, 0.94 - 0.05 * 0.84, mean),
+    Setting("Groups of 1 to 12; large ones collapse", grouped, 0.94 - 0.1 * 33 / 78 * 0.84, mean),
+    Setting("Error rate near 6%; 2% loop to 300%", looping, 0.98 * 0.06 + 0.06, lambda s: gaffke_ratio(s, ALPHA)),
+)
+DIFFERENCE = Setting("Difference; 2% of the candidate's collapse", collapsing, -0.02 * 0.84, from_steady_baseline)
+P95 = math.exp(stats.norm.ppf(0.95))
+QUANTILES = (
+    Setting("Median of log-normal latency", latencies, 1.0, lambda s: quantile_interval(s, 0.5, ALPHA)),
+    Setting("Its 95th percentile", latencies, P95, lambda s: quantile_interval(s, 0.95, ALPHA)),
+    Setting("The same, with four replicates", replicated_latencies, P95, lambda s: quantile_interval(s, 0.95, ALPHA)),
+)
+
+
+def misses(setting: Setting, size: int, trials: int) -> tuple[float, float]:
+    """The share of runs whose lower bound is above the truth, and the share whose upper bound is below it."""
+    rng = np.random.default_rng(size)
+    lower, upper = np.array([setting.interval(setting.draw(rng, size)) for _ in range(trials)]).T
+    return float(np.mean(lower > setting.truth)), float(np.mean(upper < setting.truth))
+
+
+def print_table(title: str, settings: tuple[Setting, ...], trials: int) -> float:
+    """Returns the greatest miss."""
+    print(f"| {title} | {' | '.join(f'n = {size:,}' for size in SIZES)} |\n{'| --- ' * (len(SIZES) + 1)}|")
+    greatest = 0.0
+    for setting in settings:
+        row = [misses(setting, size, trials) for size in SIZES]
+        cells = " | ".join(f"{lower:.1%}, {upper:.1%}" for lower, upper in row)
+        print(f"| {setting.name} | {cells} |", flush=True)
+        greatest = max(greatest, *map(max, row))
+    print()
+    return greatest
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=2000, help="simulated runs for each cell")
+    trials = parser.parse_args().trials
+
+    approximate = tuple(setting._replace(interval=lambda s: student_t(s, ALPHA)) for setting in MEANS)
+    print_table("`student_t@1`", approximate, trials)
+    greatest = max(
+        print_table("`order_statistics@1`", QUANTILES, trials),
+        print_table("`gaffke_mean@1`", (*MEANS, DIFFERENCE), trials),
+    )
+    limit = ALPHA / 2 + 3 * math.sqrt(ALPHA / 2 * (1 - ALPHA / 2) / trials)
+    met = greatest <= limit
+    print(f"{'met' if met else 'MISSED'}: the greatest miss is {greatest:.2%}; simulation error allows {limit:.2%}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
