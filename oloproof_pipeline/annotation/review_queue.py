@@ -1,11 +1,14 @@
 """One person's way through a random sample. Their labels are the only state, so a review resumes anywhere."""
 
+from functools import cached_property
+
 from oloproof_pipeline.annotation.samples import Label, record_labels
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT
 from oloproof_pipeline.labels.people import known_spelling
-from oloproof_pipeline.store.store import Row, Store, current_rows
-from oloproof_pipeline.store.tables import LABELS, SAMPLES
+from oloproof_pipeline.store.label_log import LabelKey, label_key, label_log
+from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.tables import SAMPLES
 
 MAX_SAMPLE, MAX_NAME, MAX_NOTE = 10_000, 100, 2_000
 
@@ -40,14 +43,18 @@ def labels_by_person(labels: list[Row], drawn: list[Row]) -> dict[str, dict[int,
 
 
 class Queue:
-    """`given` holds this person's current labels, by index in `drawn`."""
+    """One person's labels of one sample."""
 
     def __init__(self, store: Store, drawn: list[Row], by: str) -> None:
-        history = list(store.scan(LABELS))
-        self._store, self.drawn = store, drawn
-        self.by = known_spelling(reviewer_name(by), (label["labelled_by"] for label in history))
-        self._history = [label for label in history if label["labelled_by"] == self.by]
-        self.given = labels_by_person(current_rows(LABELS, self._history), drawn).get(self.by, {})
+        self._store, self.drawn, self._log = store, drawn, label_log(store)
+        self.by = known_spelling(reviewer_name(by), self._log.people())
+
+    @cached_property
+    def given(self) -> dict[int, Row]:
+        """This person's current labels, by index in `drawn`, oldest first."""
+        latest = {index: self._log.latest(self._key(index)) for index in range(len(self.drawn))}
+        given = [(index, label) for index, label in latest.items() if label and label["passed"] is not None]
+        return dict(sorted(given, key=lambda entry: entry[1]["revision"]))
 
     def next_open(self, start: int = 0) -> int | None:
         return next((index for index in range(start, len(self.drawn)) if index not in self.given), None)
@@ -59,9 +66,11 @@ class Queue:
 
     def last_note(self, index: int) -> str:
         """The note of this person's last label of a case, even if that label was taken back."""
-        labels = [label for label in self._history if label["passed"] is not None]
-        last = labels_by_person(labels, [self.drawn[index]]).get(self.by, {}).get(0)
+        last = self._log.last_given(self._key(index))
         return str(last["note"] or "") if last else ""
+
+    def _key(self, index: int) -> LabelKey:
+        return label_key(self.drawn[index] | {"labelled_by": self.by})
 
     def record(self, index: int, passed: bool | None, note: str = "") -> None:
         """None takes the label back."""

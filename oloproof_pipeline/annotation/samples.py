@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.labels.sampling import draw
 from oloproof_pipeline.project.project import Project, StepSummary
+from oloproof_pipeline.store.label_log import label_key, label_log
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import Row, Store
-from oloproof_pipeline.store.tables import LABELS, OUTPUTS, SAMPLES, VERDICTS
+from oloproof_pipeline.store.tables import OUTPUTS, SAMPLES, VERDICTS
 from oloproof_pipeline.values import digest_of, nearest
 
-_FROM_SAMPLE = ("run_id", "case_id", "position", "criterion", "content_key", "purpose", "sample_id")
+_FROM_SAMPLE = ("run_id", "case_id", "position", "replicate", "criterion", "content_key", "purpose", "sample_id")
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,23 @@ def draw_sample(store: Store, run: Run, criterion: str, size: int, seed: int | N
 def choose_cases(store: Store, run: Run, criterion: str, case_ids: Sequence[str] | None) -> list[Row]:
     """Record named cases for review, or with no names the failures. Their labels measure no judge."""
     statuses = statuses_of(store, run, criterion)
-    positions = {case_id: n for n, case_id in enumerate(store.columns(OUTPUTS, run.run_id, ("case_id",))[0])}
-    for unknown in (case_id for case_id in case_ids or () if case_id not in positions):
-        raise ConfigError(f"{run.run_id} has no case {unknown}. {nearest(unknown, positions)}")
-    failures = [position for position, status in enumerate(statuses) if status == "fail"]
-    chosen = failures if case_ids is None else [positions[case_id] for case_id in dict.fromkeys(case_ids)]
+    positions = positions_by_id(store.columns(OUTPUTS, run.run_id, ("case_id",))[0])
+    for case_id in case_ids or ():
+        if case_id not in positions:
+            raise ConfigError(f"{run.run_id} has no case {case_id}. {nearest(case_id, positions)}")
+    if case_ids is None:
+        chosen = [position for position, status in enumerate(statuses) if status == "fail"]
+    else:
+        chosen = [position for case_id in dict.fromkeys(case_ids) for position in positions[case_id]]
     return _record(store, run, criterion, chosen, None)
+
+
+def positions_by_id(case_ids: Sequence[str]) -> dict[str, list[int]]:
+    """A case has one position for each replicate."""
+    positions: dict[str, list[int]] = {}
+    for position, case_id in enumerate(case_ids):
+        positions.setdefault(case_id, []).append(position)
+    return positions
 
 
 def statuses_of(store: Store, run: Run, criterion: str) -> list[str]:
@@ -69,27 +82,23 @@ def record_labels(store: Store, labels: Iterable[Label]) -> int:
     for label in labels:
         row = {name: label.drawn[name] for name in _FROM_SAMPLE}
         row |= {"passed": label.passed, "labelled_by": label.by, "note": label.note}
-        rows[_identity(row)] = row | {"label_id": f"label_{secrets.token_hex(12)}"}
+        rows[label_key(row)] = row | {"label_id": f"label_{secrets.token_hex(12)}"}
     with Runs(store).exclusive("labels"):
-        current = {_identity(row): _said(row) for row in store.rows(LABELS)}
-        new = [row for identity, row in rows.items() if current.get(identity) != _said(row)]
+        log = label_log(store)
+        new = [row for key, row in rows.items() if _said(log.latest(key)) != _said(row)]
         if new:
-            store.write(LABELS, new)
+            log.append(new)
     return len(new)
 
 
 def label_sets(project: Project) -> StepSummary:
-    labels = project.store.rows(LABELS)
+    labels = LabelIndex(project.store).labels
     digest = digest_of([label["label_id"] for label in labels])
     return StepSummary(len(labels), digest, computed=Counter(label["criterion"] for label in labels))
 
 
-def _identity(row: Row) -> tuple[str, ...]:
-    return tuple(row[name] for name in LABELS.current_by)
-
-
-def _said(row: Row) -> tuple[object, ...] | None:
-    return None if row["passed"] is None else (row["passed"], row["note"], row["sample_id"])
+def _said(row: Row | None) -> tuple[object, ...] | None:
+    return None if row is None or row["passed"] is None else (row["passed"], row["note"], row["sample_id"])
 
 
 def _record(store: Store, run: Run, criterion: str, positions: list[int], seed: int | None) -> list[Row]:
@@ -100,8 +109,8 @@ def _record(store: Store, run: Run, criterion: str, positions: list[int], seed: 
     rows = [
         shared
         | {"case_id": ids[n], "position": n, "content_key": keys[n], "labellable": statuses[n] == "ok"}
-        | {"content_digest": run.content_digest}
-        for n in positions
+        | {"content_digest": run.content_digest, "replicate": n % run.replicates, "draw_order": order}
+        for order, n in enumerate(positions)
     ]
     if not any(row["labellable"] for row in rows):
         raise ConfigError(f"{run.run_id} has no such case with an output to label for {criterion}.")

@@ -8,14 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oloproof_pipeline.annotation.samples import Label, record_labels, statuses_of
+from oloproof_pipeline.annotation.samples import Label, positions_by_id, record_labels, statuses_of
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
+from oloproof_pipeline.labels.people import known_spelling
 from oloproof_pipeline.labels.sheets import SheetRow, binding, bound_position, read_label_sheet, write_label_sheet
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.store.label_log import label_log
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
-from oloproof_pipeline.store.tables import LABELS, OUTPUTS, SAMPLES
+from oloproof_pipeline.store.tables import OUTPUTS, SAMPLES
 from oloproof_pipeline.values import to_json
 
 
@@ -26,14 +28,14 @@ class Imported:
 
 
 def export_sheet(project: Project, drawn: Sequence[Row], path: Path, *, excel: bool = False) -> None:
-    """The sheet holds no verdict of the judge's."""
+    """The sheet holds no verdict of the judge's. It is in the order drawn, so its top rows are a random sample."""
     cases = records_at(project.store, drawn[0]["run_id"], (row["position"] for row in drawn))
     rows = [
         {name: row[name] for name in ("run_id", "criterion", "purpose", "sample_id")}
         | {"scenario_id": row["case_id"], "binding": binding(row["position"], row["content_key"])}
         | _content_cells(cases[row["position"]])
         | {"media": " | ".join(item.uri for item in cases[row["position"]].media)}
-        for row in sorted(drawn, key=lambda row: row["position"])
+        for row in drawn
     ]
     write_label_sheet(path, rows, excel=excel)
 
@@ -49,17 +51,21 @@ def refuse_to_overwrite(project: Project, path: Path) -> None:
 
 
 def import_sheet(project: Project, path: Path, by: str | None) -> Imported:
-    rows = list(read_label_sheet(path))
+    rows = list(read_label_sheet(path, project.progress.note))
     if not rows:
         raise ConfigError(f"{path.name} has no verdict in it: every row's `passed` is blank. Write pass or fail.")
     finder = _Finder(project)
     labels: dict[tuple[str, ...], tuple[SheetRow, Label]] = {}
+    people = dict.fromkeys(label_log(project.store).people())
     for row in rows:
-        if not (person := row["labelled_by"] or (by or "").strip()):
+        person = known_spelling(row["labelled_by"] or (by or "").strip(), people)
+        if not person:
             raise ConfigError(f"{row.place}: labelled_by is blank. Fill it in, or give --by NAME.")
+        people[person] = None
         label = Label(finder.drawn(row), row.passed, person, row["note"])
         identity = (*(label.drawn[name] for name in ("criterion", "content_key", "purpose")), person)
-        if (earlier := labels.setdefault(identity, (row, label))[0]).passed != row.passed:
+        earlier, _ = labels.setdefault(identity, (row, label))
+        if earlier.passed != row.passed:
             raise ConfigError(f"{row.place}: {person} gave the same content the opposite verdict at {earlier.place}.")
     for run_id in {label.drawn["run_id"] for _, label in labels.values()}:
         its = [(row, label.drawn["position"]) for row, label in labels.values() if label.drawn["run_id"] == run_id]
@@ -78,7 +84,7 @@ class _Finder:
         self._samples: dict[str, dict[int, Row]] = {}
         for row in project.store.rows(SAMPLES):
             self._samples.setdefault(row["sample_id"], {})[row["position"]] = row
-        self._runs: dict[str, tuple[dict[str, int], list[str], list[str]]] = {}
+        self._runs: dict[str, tuple[dict[str, list[int]], list[str], list[str]]] = {}
         self._criteria: set[tuple[str, str]] = set()
 
     def drawn(self, row: SheetRow) -> Row:
@@ -109,19 +115,20 @@ class _Finder:
                 if (drawn["run_id"], drawn["criterion"], drawn["purpose"]) == wanted:
                     return drawn
             raise ConfigError(f"the case {row['scenario_id']} was not drawn for this sample.")
-        _, ids, keys = self._runs[run_id]
+        positions, ids, keys = self._runs[run_id]
         case = {"case_id": ids[position], "position": position, "content_key": keys[position]}
+        case["replicate"] = positions[ids[position]].index(position)
         return {"run_id": run_id, "criterion": criterion, "purpose": REVIEW, "sample_id": None, **case}
 
     def _position(self, row: SheetRow, run_id: str) -> int:
         if run_id not in self._runs:
             ids, keys = self._project.store.columns(OUTPUTS, run_id, ("case_id", "content_key"))
-            self._runs[run_id] = ({case_id: n for n, case_id in enumerate(ids)}, ids, keys)
+            self._runs[run_id] = (positions_by_id(ids), ids, keys)
         positions, ids, keys = self._runs[run_id]
         typed = row["scenario_id"]
         if not row["binding"]:
             alike = [n for n, case_id in enumerate(ids) if _same_id(case_id, typed)] if typed.isdecimal() else []
-            fitting = alike or ([positions[typed]] if typed in positions else [])
+            fitting = alike or positions.get(typed, [])
             if len(fitting) != 1:
                 raise ConfigError(f"{len(fitting) or 'no'} cases of {run_id} fit the id {typed!r}.")
             return fitting[0]
@@ -168,6 +175,6 @@ def _letters(text: str) -> str:
 def _already_imported(project: Project, path: Path) -> bool:
     stored = {
         (label["criterion"], binding(label["position"], label["content_key"]), label["passed"])
-        for label in project.store.scan(LABELS)
+        for label in label_log(project.store).history()
     }
     return all((row["criterion"], row["binding"], row.passed) in stored for row in read_label_sheet(path))

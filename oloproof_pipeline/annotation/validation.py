@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oloproof_pipeline.config.yaml_file import read_yaml
@@ -14,14 +14,18 @@ from oloproof_pipeline.evaluators.registry import read_evaluator
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion
 from oloproof_pipeline.gate.results import Agreement
-from oloproof_pipeline.gate.wording import agreement_text
-from oloproof_pipeline.labels.consensus import Consensus, confusion_cells
+from oloproof_pipeline.gate.wording import agreement_text, quantity
+from oloproof_pipeline.labels.consensus import Consensus
 from oloproof_pipeline.labels.index import LabelIndex, agreement_columns
+from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.records import Score
 from oloproof_pipeline.store.records import Record, records_at
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS, VALIDATIONS
-from oloproof_pipeline.values import nearest, to_json
+from oloproof_pipeline.values import nearest, shortened, to_json
+
+NOT_SHOWN = "its files have changed or gone since it was labelled"
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,19 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """`judged` is the verdict on each labelled content, by its key.
+class Disagreement:
+    """A labelled case on which the judge said otherwise. `label` is `pass`, `fail` or `disputed`."""
+
+    run_id: str
+    case_id: str
+    verdict: str
+    label: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class JudgeAssessment:
+    """`judged` is the verdict on each labelled content, by its key. `no_answer` says why the first one has none.
 
     Where several models answered, `served_models` cleared the bars on their own verdicts and `unproven_models` did not.
     """
@@ -48,6 +63,8 @@ class Trial:
     confusion: Confusion
     agreement: Agreement
     unproven_models: list[str]
+    disagreements: list[Disagreement]
+    no_answer: str
 
     @property
     def clears(self) -> bool:
@@ -55,6 +72,13 @@ class Trial:
 
     @property
     def shortfall(self) -> str:
+        if self.no_answer and not self.agreement.clears:
+            # More labels are the wrong remedy for a judge that could not be asked.
+            return (
+                f"The judge gave no verdict on {self.confusion.unjudged:,} of "
+                f"{quantity(len(self.labelled), 'labelled case')}, which counts against it: {self.no_answer} "
+                "Mend that and try again; the labels are kept."
+            )
         unproven = (
             f"{model} also answered, and does not clear the bars on its own verdicts. "
             "Label a sample of a run that it judged."
@@ -87,7 +111,7 @@ def find_version(project: Project, name: str) -> Version:
     return matches[0]
 
 
-def try_file(project: Project, path: Path) -> tuple[Version, Trial]:
+def try_file(project: Project, path: Path) -> tuple[Version, JudgeAssessment]:
     """Hold a draft evaluator against the labels. Its verdicts are cached, and nothing is adopted."""
     document = read_yaml(path)
     listed = document.data.get("evaluators")
@@ -99,46 +123,73 @@ def try_file(project: Project, path: Path) -> tuple[Version, Trial]:
         return version, hold_against_labels(project, version)
 
 
-def hold_against_labels(project: Project, version: Version) -> Trial:
+def hold_against_labels(project: Project, version: Version) -> JudgeAssessment:
     """Judges the labelled cases that this version has not seen, from the runs that were labelled."""
-    ledger = LabelIndex(project.store)
-    labelled = ledger.labelled(version.criterion)
+    labels, criterion = LabelIndex(project.store), version.criterion
+    labelled = labels.labelled(criterion)
     if not labelled:
         raise ConfigError(
-            f"{version.criterion} has no labels from a random sample. Draw one with "
+            f"{criterion} has no labels from a random sample. Draw one with "
             "`oloproof labels export RUN --criterion NAME --sample 20 --out labels.csv`, fill it in, and import it."
         )
-    judged = dict.fromkeys(labelled, "missing") | ledger.judged(version.criterion, version.version)
-    earlier = ledger.validation(version.version)
-    seen = reversed(list(ledger.in_labelled_runs(version.criterion, version.version)))
+    judged = dict.fromkeys(labelled, "missing") | labels.judged(criterion, version.version)
+    seen = reversed(list(labels.verdicts(criterion, version.version)))
     models = {key: model for key, status, model in seen if status != "missing"}
+    reasons: dict[str, str] = {}
     if version.evaluator:
-        version.evaluator.preflight()
-        # Seen cases come from the cache, so this pays only for the unseen, and learns of any --rejudge.
-        cases = list(_intact_cases(project, ledger.positions(version.criterion), version.evaluator))
-        project.progress.begin("Judging labelled cases", len(cases))
         served_as = version.evaluator.served_as
         known = {key for key, status in judged.items() if status != "missing" and models.get(key) == served_as}
-        unseen = [case for case in cases if version.evaluator.cacheable or case.content_key not in known]
-        with project.lock(), closing(Judging(project, [version.evaluator]).verdicts(unseen)) as answered:
-            for record, (score,) in answered:
-                if score.status != "missing":
-                    judged[record.content_key] = score.status
-                    models[record.content_key] = score.served_model
-                project.progress.advance()
+        for key, score in _ask(project, version.evaluator, labels.positions(criterion), known):
+            reasons[key] = score.reason
+            if score.status != "missing":
+                judged[key], models[key] = score.status, score.served_model
+    earlier = labels.validation(version.version)
     served = sorted(set(filter(None, models.values()))) or (earlier and earlier["served_models"]) or []
-    confusion, policy = Confusion(**confusion_cells(labelled, judged)), project.policy.policy
+    confusion, policy = labels.confusion(criterion, judged), project.policy.policy
 
     def clears_alone(model: str) -> bool:
         its = {key: judged[key] for key in models if models[key] == model}
-        return assess(Confusion(**confusion_cells(labelled, its)), policy).clears
+        return assess(labels.confusion(criterion, its), policy).clears
 
     unproven = [model for model in served if not clears_alone(model)] if models and len(served) > 1 else []
-    proven = [model for model in served if model not in unproven]
-    return Trial(labelled, judged, proven, confusion, assess(confusion, policy), unproven)
+    unanswered = [reasons.get(key, NOT_SHOWN) for key in labelled if judged[key] == "missing" and version.evaluator]
+    return JudgeAssessment(
+        labelled,
+        judged,
+        served_models=[model for model in served if model not in unproven],
+        confusion=confusion,
+        agreement=assess(confusion, policy),
+        unproven_models=unproven,
+        disagreements=list(_disagreements(labelled, judged, reasons)),
+        no_answer=shortened(without_secrets(unanswered[0]), 400).rstrip(".") + "." if unanswered else "",
+    )
 
 
-def validate(project: Project, version: Version, by: str, note: str = "") -> Trial:
+def _ask(
+    project: Project, evaluator: Evaluator, positions: dict[str, dict[int, str]], known: set[str]
+) -> Iterator[tuple[str, Score]]:
+    """Cases that it has seen come from the cache, so this pays only for the others, and learns of any --rejudge."""
+    evaluator.preflight()
+    cases = _intact_cases(project, positions, evaluator)
+    asked = [case for case in cases if evaluator.cacheable or case.content_key not in known]
+    project.progress.begin("Judging labelled cases", len(asked))
+    with project.lock(), closing(Judging(project, [evaluator]).verdicts(asked)) as answered:
+        for record, (score,) in answered:
+            yield record.content_key, score
+            project.progress.advance()
+
+
+def _disagreements(
+    labelled: dict[str, Consensus], judged: dict[str, str], reasons: dict[str, str]
+) -> Iterator[Disagreement]:
+    for key, said in labelled.items():
+        label = {True: "pass", False: "fail", None: "disputed"}[said.passed]
+        if judged[key] in ("pass", "fail") and judged[key] != label:
+            case = said.labels[-1]
+            yield Disagreement(case["run_id"], case["case_id"], judged[key], label, reasons.get(key, ""))
+
+
+def validate(project: Project, version: Version, by: str, note: str = "") -> JudgeAssessment:
     """Record the version as validated, or raise ConfigError if it misses the policy's bars."""
     if not version.needs_validation:
         raise ConfigError(f"{version.criterion} is a check: it decides without validation.")
@@ -147,18 +198,23 @@ def validate(project: Project, version: Version, by: str, note: str = "") -> Tri
         raise ConfigError(
             f"{version.criterion}: {earlier['decided_by']} retired this version. Change it to make a new one."
         )
-    trial = hold_against_labels(project, version)
-    if not trial.clears:
+    assessment = hold_against_labels(project, version)
+    if not assessment.clears:
         raise ConfigError(
             f"{version.criterion}: {version.version} is not validated.\n"
-            f"{agreement_text(trial.agreement)}\n{trial.shortfall}"
+            f"{agreement_text(assessment.agreement)}\n{assessment.shortfall}"
         )
-    label_ids = [label["label_id"] for said in trial.labelled.values() for label in said.labels]
-    evidence = {"served_models": trial.served_models, "label_ids": label_ids, "judged": to_json(trial.judged)}
+    label_ids = [label["label_id"] for said in assessment.labelled.values() for label in said.labels]
+    evidence = {"served_models": assessment.served_models, "label_ids": label_ids, "judged": to_json(assessment.judged)}
     _decide(
-        project, version, "VALIDATED", by, note, agreement_columns(trial.confusion, project.policy.policy) | evidence
+        project,
+        version,
+        "VALIDATED",
+        by,
+        note,
+        agreement_columns(assessment.confusion, project.policy.policy) | evidence,
     )
-    return trial
+    return assessment
 
 
 def retire(project: Project, version: Version, by: str, note: str = "") -> None:
@@ -186,4 +242,5 @@ def _intact_cases(project: Project, positions: dict[str, dict[int, str]], evalua
                 found.add(record.content_key)
                 for item in filter(evaluator.sees, record.media):
                     evaluator.admit(item)
-                yield record
+                # The label is of the output, whatever an earlier try of the system did.
+                yield replace(record, first_error=None)

@@ -13,8 +13,11 @@ from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, Policy
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.labels.index import LabelIndex
+from oloproof_pipeline.values import shortened
 
 evaluators = typer.Typer(help="List evaluator versions, and hold judges against labels.", no_args_is_help=True)
+
+MAX_LISTED = 50
 
 Name = Annotated[str, typer.Argument(metavar="ID", help="A criterion, a version, or a version's prefix.")]
 By = Annotated[str, typer.Option(help="Who answers for this.")]
@@ -26,11 +29,11 @@ def list_(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """List the configured evaluator versions, then the earlier ones."""
     listed, rows = [], []
     with opened(config) as project:
-        ledger = LabelIndex(project.store)
+        labels = LabelIndex(project.store)
         for known in validation.known_versions(project):
-            standing = ledger.judge_status(known.criterion, known.version) if known.needs_validation else None
-            agreement = assess(standing.confusion, project.policy.policy) if standing else None
-            decided = ledger.validation(known.version)
+            judge = labels.judge_status(known.criterion, known.version) if known.needs_validation else None
+            agreement = assess(judge.confusion, project.policy.policy) if judge else None
+            decided = labels.validation(known.version)
             status = decided["status"] if decided else "UNVALIDATED" if known.needs_validation else "CHECK"
             listed.append(
                 {"criterion": known.criterion, "version": known.version, "type": known.type, "status": status}
@@ -65,8 +68,8 @@ def validate(
             pairwise_judges.validate(project, pairwise, by, reason, as_json=as_json)
             return
         version = validation.find_version(project, name)
-        trial = validation.validate(project, version, by, reason)
-    _say_trial(version, trial, "is now VALIDATED", as_json=as_json)
+        assessment = validation.validate(project, version, by, reason)
+    _say_assessment(version, assessment, "is now VALIDATED", as_json=as_json)
 
 
 @evaluators.command("try")
@@ -78,9 +81,9 @@ def try_(
 ) -> None:
     """Judge the labelled cases with a draft evaluator, and adopt nothing."""
     with opened(config, policy) as project:
-        version, trial = validation.try_file(project, file)
-    outcome = "would clear" if trial.clears else "would not clear"
-    _say_trial(version, trial, f"{outcome} validation; nothing was adopted", as_json=as_json)
+        version, assessment = validation.try_file(project, file)
+    outcome = "would clear" if assessment.clears else "would not clear"
+    _say_assessment(version, assessment, f"{outcome} validation; nothing was adopted", as_json=as_json)
 
 
 @evaluators.command()
@@ -96,17 +99,31 @@ def retire(name: Name, by: By, reason: Reason = "", config: Config = DEFAULT_CON
     say(f"{one_line(version.criterion)}: {version.version} is now RETIRED")
 
 
-def _say_trial(version: validation.Version, trial: validation.Trial, outcome: str, *, as_json: bool) -> None:
+def _say_assessment(
+    version: validation.Version, assessment: validation.JudgeAssessment, outcome: str, *, as_json: bool
+) -> None:
     if as_json:
-        names = {"criterion": version.criterion, "version": version.version, "served_models": trial.served_models}
-        whole = {"clears": trial.clears, "shortfall": trial.shortfall, "confusion": asdict(trial.confusion)}
-        say_json(names | asdict(trial.agreement) | whole)
+        names = {"criterion": version.criterion, "version": version.version, "served_models": assessment.served_models}
+        whole = {
+            "clears": assessment.clears,
+            "shortfall": assessment.shortfall,
+            "confusion": asdict(assessment.confusion),
+        }
+        whole["disagreements"] = [asdict(case) for case in assessment.disagreements]
+        say_json(names | asdict(assessment.agreement) | whole)
         return
     say(f"{one_line(version.criterion)}: {version.version} {outcome}", states=True)
     for line in (
-        wording.agreement_text(trial.agreement),
-        wording.bias_text(trial.agreement),
-        trial.shortfall,
+        wording.agreement_text(assessment.agreement),
+        wording.bias_text(assessment.agreement),
+        assessment.shortfall,
     ):
         if line:
-            say(line)
+            say(one_line(line))
+    if assessment.disagreements:
+        say()
+        listed = assessment.disagreements[:MAX_LISTED]
+        rows = [(case.case_id, case.label, case.verdict, shortened(case.reason, 100)) for case in listed]
+        say_table(("Case", "Label", "Judge", "Reason"), rows)
+    if len(assessment.disagreements) > MAX_LISTED:
+        say(f"{len(assessment.disagreements) - MAX_LISTED:,} more differ: --json lists them all.")

@@ -13,6 +13,7 @@ from oloproof_pipeline.cli.pull import pull
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.labels.consensus import MEASUREMENT
+from oloproof_pipeline.labels.index import LabelIndex
 
 labels = typer.Typer(help="Draw cases for people to label, and record their labels.", no_args_is_help=True)
 
@@ -49,6 +50,8 @@ def export(
     how = f"a random sample (seed {drawn[0]['seed']})" if sample else "chosen for review, so they measure no judge"
     say(f"Wrote {quantity(len(drawn), 'case')} to {out}: {how}.")
     say(f"Write pass or fail under `passed`, then run `oloproof labels import {shlex.quote(str(out))} --by NAME`.")
+    if sample:
+        say("Work from the top. You may stop early, but a row that you skip counts against the judge.")
 
 
 @labels.command("import")
@@ -61,13 +64,17 @@ def import_(
     """Record a sheet's labels: all of them, or none."""
     with opened(config) as project:
         imported = sheets.import_sheet(project, file, by)
+        measuring = {label.drawn["criterion"] for label in imported.labels if label.drawn["purpose"] == MEASUREMENT}
+        index = LabelIndex(project.store)
+        skipped = sum(len(index.skipped(criterion)) for criterion in measuring)
     total, passes = len(imported.labels), sum(bool(label.passed) for label in imported.labels)
     if as_json:
-        say_json({"labels": total, "passed": passes, "failed": total - passes, "new": imported.new})
+        say_json({"labels": total, "passed": passes, "failed": total - passes, "new": imported.new, "skipped": skipped})
         return
     known = f"; {total - imported.new:,} were already on record" if imported.new < total else ""
     say(f"Recorded {quantity(total, 'label')}: {passes:,} pass, {total - passes:,} fail{known}.")
-    measuring = {label.drawn["criterion"] for label in imported.labels if label.drawn["purpose"] == MEASUREMENT}
+    if skipped:
+        say(f"{quantity(skipped, 'row')} skipped: each counts against the judge until it has a label.")
     _offer_validation(measuring)
     if not measuring:
         say("These cases were not drawn at random, so their labels measure no judge.")

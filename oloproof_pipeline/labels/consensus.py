@@ -1,4 +1,4 @@
-"""From people's labels to what they say of each content, and how a judge's verdicts stand against that."""
+"""What people's labels say of each content, and how a judge's verdicts compare with that."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -1,18 +1,35 @@
-"""Where an evaluator version stands against the labels. It needs only the store."""
+"""How well each evaluator version agrees with the labels, from the store alone."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion, JudgeStatus
 from oloproof_pipeline.labels.consensus import MEASUREMENT, Consensus, confusion_cells, consensus
+from oloproof_pipeline.labels.skipped import skipped_contents
+from oloproof_pipeline.store.arrays import ContentKeys
+from oloproof_pipeline.store.label_log import label_key, label_log
 from oloproof_pipeline.store.records import version_in
+from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Row, Store, current_rows, file_columns
 from oloproof_pipeline.store.tables import EVALUATORS, LABELS, SAMPLES, VALIDATIONS, VERDICTS
+from oloproof_pipeline.values import slug
+
+# How far back to look for a version's verdicts on labelled content that its own runs were not labelled on.
+RECENT_RUNS, RECENT_RUNS_OF_VERSION = 200, 20
+FIRST_TRY_FAILED = "first_try_failed"
+
+
+class LabelledVerdict(NamedTuple):
+    content_key: str
+    status: str
+    served_model: str | None
 
 
 class LabelIndex:
@@ -42,18 +59,45 @@ class LabelIndex:
         """This version's verdict on each labelled content that it has been asked about."""
         validation = self.validation(version)
         judged: dict[str, str] = json.loads(validation["judged"] or "{}") if validation else {}
-        for key, status, _ in self.in_labelled_runs(criterion, version):
+        for key, status, _ in self.verdicts(criterion, version, known=judged):
             if judged.get(key, "missing") == "missing":
                 judged[key] = status
         return judged
 
-    def in_labelled_runs(self, criterion: str, version: str) -> Iterator[tuple[str, str, str | None]]:
-        """Content key, verdict and served model, newest first. Verdicts that a backfill has replaced count too."""
+    def verdicts(self, criterion: str, version: str, known: Collection[str] = ()) -> Iterator[LabelledVerdict]:
+        """A version's stored verdicts on labelled content, newest first. Those that a backfill replaced count too.
+
+        The labelled runs are read first. Recent runs are then searched for what is left, apart from `known`.
+        """
+        unseen = set(self.labelled(criterion)).difference(known)
         for run_id, keys in sorted(self.positions(criterion).items(), reverse=True):
-            for file in reversed(self._store.history(VERDICTS, run_id)):
-                if version_in(file) == (criterion, version):
-                    statuses, models = file_columns(file, ("status", "served_model"))
-                    yield from ((key, statuses[position], models[position]) for position, key in keys.items())
+            for verdict in _verdicts_at(self._verdict_files(run_id, criterion, version), keys):
+                unseen.discard(verdict.content_key)
+                yield verdict
+        if not unseen:
+            return
+        recent = ((run_id, self._verdict_files(run_id, criterion, version)) for run_id in self._recent_runs)
+        for run_id, files in islice((entry for entry in recent if entry[1]), RECENT_RUNS_OF_VERSION):
+            found = ContentKeys(self._store, run_id).find(unseen)
+            for verdict in _verdicts_at(files, {positions[0]: key for key, positions in found.items()}):
+                unseen.discard(verdict.content_key)
+                yield verdict
+            if not unseen:
+                return
+
+    def confusion(self, criterion: str, judged: Mapping[str, str]) -> Confusion:
+        """Some verdicts, by content key, against the labels."""
+        return Confusion(**confusion_cells(self.labelled(criterion), judged), skipped=len(self.skipped(criterion)))
+
+    def skipped(self, criterion: str) -> set[str]:
+        """The sampled contents that were left blank although a later row was labelled."""
+        answered: dict[str, set[str]] = {}
+        for label in self._every_label:
+            answered.setdefault(label["sample_id"], set()).add(label["content_key"])
+        skipped: set[str] = set()
+        for sample_id, drawn in groupby(self.begun_samples(criterion), key=lambda row: row["sample_id"]):
+            skipped |= skipped_contents(list(drawn), answered[sample_id], self.labelled(criterion))
+        return skipped
 
     def positions(self, criterion: str) -> dict[str, dict[int, str]]:
         """For each labelled run, the content key at each labelled position."""
@@ -76,7 +120,7 @@ class LabelIndex:
         # A version that the store cannot describe is not taken for a check.
         if evaluator and not evaluator["needs_validation"]:
             return JudgeStatus("RETIRED") if status == "RETIRED" else None
-        confusion = Confusion(**confusion_cells(self.labelled(criterion), self.judged(criterion, version)))
+        confusion = self.confusion(criterion, self.judged(criterion, version))
         validated_models = set(validation["served_models"] or ()) if validation else set()
         return JudgeStatus(status, confusion, bool(validated_models and set(served_models) - validated_models))
 
@@ -91,13 +135,29 @@ class LabelIndex:
     @cached_property
     def _every_label(self) -> list[Row]:
         """Replaced labels too: a sample stays begun when another one draws its cases again. Those taken back go."""
-        current = {tuple(label[name] for name in LABELS.current_by) for label in self.labels}
-        history = (label for label in self._history if label["purpose"] == MEASUREMENT)
-        return [label for label in history if tuple(label[name] for name in LABELS.current_by) in current]
+        current = set(map(label_key, self.labels))
+        return [label for label in self._history if label["purpose"] == MEASUREMENT and label_key(label) in current]
 
     @cached_property
     def _history(self) -> list[Row]:
-        return list(self._store.scan(LABELS))
+        return label_log(self._store).history()
+
+    @cached_property
+    def _recent_runs(self) -> list[str]:
+        return Runs(self._store).ids()[:RECENT_RUNS]
+
+    def _verdict_files(self, run_id: str, criterion: str, version: str) -> list[Path]:
+        files = (file for file in self._store.history(VERDICTS, run_id) if file.name.startswith(f"{slug(criterion)}."))
+        return [file for file in files if version_in(file) == (criterion, version)][::-1]
+
+
+def _verdicts_at(files: list[Path], keys: Mapping[int, str]) -> Iterator[LabelledVerdict]:
+    for file in files if keys else ():
+        statuses, models, codes = file_columns(file, ("status", "served_model", "code"))
+        for position, key in keys.items():
+            # That failure is the system's: the judge was not asked.
+            if codes[position] != FIRST_TRY_FAILED:
+                yield LabelledVerdict(key, statuses[position], models[position])
 
 
 def agreement_columns(confusion: Confusion, policy: Policy) -> Row:

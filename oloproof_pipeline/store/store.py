@@ -70,13 +70,19 @@ class Store:
         return self.home / "tables" / table.name / str(run_id)
 
     @contextmanager
-    def writer(self, table: Table, run_id: str | None = None, part: str = "rows") -> Iterator[Writer]:
-        """A new revision, which exists only once the block has ended without an error."""
+    def writer(
+        self, table: Table, run_id: str | None = None, part: str = "rows", *, after: int | None = None
+    ) -> Iterator[Writer]:
+        """A new revision, which exists only once the block has ended without an error.
+
+        `after` is the number of the last revision, from a caller that knows it. That saves listing the files.
+        """
         if not self.exists:
             self.create()
         # A counter, not a time: clocks step back, and differ between workers.
-        last = max((int(revision_of(file).split("-")[0]) for file in self.history(table, run_id)), default=0)
-        revision = f"{last + 1:08d}-{secrets.token_hex(4)}"
+        if after is None:
+            after = max((int(revision_of(file).split("-")[0]) for file in self.history(table, run_id)), default=0)
+        revision = f"{after + 1:08d}-{secrets.token_hex(4)}"
         with (
             disk.checksummed_file(self.folder(table, run_id), f"{slug(part)}.{revision}") as new,
             closing(Writer(table, new.partial, revision)) as writer,

@@ -1,0 +1,137 @@
+"""The `labels` table in memory, kept up to date by reading only the files that are new.
+
+A review writes one file for each label. So that a new process need not open thousands of them, their rows are also
+kept together in a snapshot. It is only a cache, and is ignored unless every file that it covers is still there.
+"""
+
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import pyarrow as pa
+
+from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.store import Row, Store, scan_file
+from oloproof_pipeline.store.tables import LABELS
+
+# The values of LABELS.current_by: criterion, content key, person and purpose.
+LabelKey = tuple[str, ...]
+
+FILES_PER_SNAPSHOT = 250
+
+
+def label_key(label: Row) -> LabelKey:
+    return tuple(label[name] for name in LABELS.current_by)
+
+
+def label_log(store: Store) -> "LabelLog":
+    """This process's log of a store's labels, brought up to date."""
+    log = _log_at(store.home)
+    log.refresh()
+    return log
+
+
+class LabelLog:
+    def __init__(self, store: Store) -> None:
+        self._store, self._folder = store, store.folder(LABELS, None)
+        self._snapshots = store.home / "label-snapshots"
+        self._lock = threading.RLock()
+        self._clear()
+
+    def history(self) -> list[Row]:
+        """Every row, oldest first."""
+        with self._lock:
+            return list(self._rows)
+
+    def people(self) -> list[str]:
+        with self._lock:
+            return list(self._people)
+
+    def latest(self, key: LabelKey) -> Row | None:
+        """The newest row for a key. Its `passed` is None if it takes a label back."""
+        with self._lock:
+            return self._latest.get(key)
+
+    def last_given(self, key: LabelKey) -> Row | None:
+        """The newest label for a key, even if it was taken back."""
+        with self._lock:
+            return self._last_given.get(key)
+
+    def append(self, rows: Sequence[Row]) -> None:
+        """Call this on a log that was refreshed while holding the labels lock."""
+        with self._lock:
+            last = int(self._last_revision.partition("-")[0] or 0)
+        with self._store.writer(LABELS, after=last) as writer:
+            for row in rows:
+                writer.add(row)
+
+    def refresh(self) -> None:
+        with self._lock:
+            names = set(os.listdir(self._folder)) if self._folder.exists() else set()
+            new = _by_revision(names - self._names)
+            removed = not self._names <= names
+            if removed or (new and min(new) < self._last_revision):
+                self._clear()
+                new = _by_revision(names)
+            if len(new) > FILES_PER_SNAPSHOT and not self._rows:
+                self._load_snapshot(new)
+            for revision, name in sorted(new.items()):
+                if name not in self._names:
+                    self._add(revision, name, list(scan_file(self._folder / name)))
+            if len(self._names) - self._files_in_snapshot > FILES_PER_SNAPSHOT:
+                self._save_snapshot()
+
+    def _clear(self) -> None:
+        self._names: set[str] = set()
+        self._rows: list[Row] = []
+        self._people: dict[str, None] = {}
+        self._latest: dict[LabelKey, Row] = {}
+        self._last_given: dict[LabelKey, Row] = {}
+        self._last_revision = ""
+        self._files_in_snapshot = 0
+
+    def _add(self, revision: str, name: str, rows: list[Row]) -> None:
+        self._names.add(name)
+        self._last_revision = revision
+        self._rows += rows
+        for row in rows:
+            key = label_key(row)
+            self._people[row["labelled_by"]] = None
+            self._latest[key] = row
+            if row["passed"] is not None:
+                self._last_given[key] = row
+
+    def _load_snapshot(self, files: dict[str, str]) -> None:
+        by_revision: dict[str, list[Row]] = {}
+        # Another process may replace the snapshot meanwhile, and a damaged one is simply made again.
+        with suppress(OSError, RunStopped):
+            for snapshot in disk.parquet_files(self._snapshots)[-1:]:
+                with disk.open_parquet(snapshot) as source:
+                    rows = source.read(use_threads=False)
+                for row in rows.to_pylist() if rows.schema.equals(LABELS.schema) else ():
+                    by_revision.setdefault(row["revision"], []).append(row)
+        if list(by_revision) == sorted(files)[: len(by_revision)]:
+            for revision, its_rows in by_revision.items():
+                self._add(revision, files[revision], its_rows)
+            self._files_in_snapshot = len(by_revision)
+
+    def _save_snapshot(self) -> None:
+        self._files_in_snapshot = len(self._names)
+        # A store that cannot be written to is still read.
+        with suppress(OSError, RunStopped):
+            for earlier in disk.parquet_files(self._snapshots):
+                earlier.unlink(missing_ok=True)
+            disk.write_parquet(self._snapshots / "labels.parquet", pa.Table.from_pylist(self._rows, LABELS.schema))
+
+
+@lru_cache(maxsize=8)
+def _log_at(home: Path) -> LabelLog:
+    return LabelLog(Store(home))
+
+
+def _by_revision(names: set[str]) -> dict[str, str]:
+    return {name.split(".")[1]: name for name in names if name.endswith(".parquet")}

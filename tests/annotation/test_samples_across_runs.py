@@ -1,0 +1,62 @@
+"""What a sample says of later runs, of skipped rows, and of a judge's scores."""
+
+import csv
+
+from tests.support.small import echoes, judged, ok
+
+MOSTLY = {"rules": [{"id": "r", "metric": "ok", "min": 0.8}]}
+
+
+def rows_of(sheet):
+    with sheet.open(newline="", encoding="utf-8") as source:
+        return [row["scenario_id"] for row in csv.DictReader(source)]
+
+
+def test_no_edit_that_keeps_the_failing_content_lifts_a_block(tmp_path, judge):
+    texts = {f"c{n}": "subtly wrong" if n < 14 else "good" for n in range(30)}
+    policy = {"rules": [*MOSTLY["rules"], {"id": "all", "metric": "all", "min": 0.8}]}
+    folder = judged(tmp_path, judge, texts, policy | {"require_validated_evaluators": False})
+    folder.configure(metrics=[{"id": "all", "type": "every_replicate", "criterion": "ok"}])
+    assert folder.evaluate().report.outcome.exit_code == 0
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: texts[name] == "good")))
+    rows, added = echoes(texts), echoes({f"new{n}": "good" for n in range(30)})
+    renamed = [rows[0] | {"id": "renamed"}, *rows[1:]]
+    for edited in (renamed, rows[:-1], rows + added):
+        folder.write("cases.jsonl", edited)
+        decisions = folder.evaluate().report.outcome.decisions
+        assert [(decision.state, decision.metric.basis) for decision in decisions] == [("FAIL", "labels")] * 2
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: texts.get(name, "good") == "good", size=1)))
+    assert folder.cli("gate", "latest").code == 1
+    folder.write("cases.jsonl", rows[14:] + added)
+    (decision, _) = folder.evaluate().report.outcome.decisions
+    assert (decision.state, decision.metric.basis) == ("PASS", "judge")
+
+
+def test_skipped_rows_count_against_a_judge_and_rows_not_yet_reached_do_not(tmp_path, judge):
+    folder = judged(tmp_path, judge, {f"c{n}": "good" for n in range(40)}, MOSTLY)
+    folder.evaluate()
+    order = rows_of(folder.label("ok", lambda name: None))
+    assert order == [name for (name,) in folder.sql("SELECT case_id FROM samples ORDER BY draw_order")]
+    given = order[:30:2] + order[:1]
+    imported = folder.cli("labels", "import", folder.label("ok", lambda name: name in given or None), "--json")
+    refused = folder.cli("evaluators", "validate", "ok", "--by", "me")
+    assert (imported.json["skipped"], refused.code, "14 skipped" in refused.err) == (14, 2, True)
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: name in order[:29] or None)))
+    ok(folder.cli("evaluators", "validate", "ok", "--by", "me"))
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: name in order[-1:] or None, name="last.csv")))
+    assert folder.cli("gate", "latest", "--json").json["decisions"][0]["reasons"] == ["evaluator_below_policy_bar"]
+
+
+def test_a_new_version_is_held_against_the_old_labels_and_an_outage_is_named(tmp_path, judge):
+    texts = {f"c{n}": "good" if n < 12 else "bad" for n in range(20)}
+    folder = judged(tmp_path, judge, texts, MOSTLY)
+    folder.evaluate()
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: name != "c0" and texts[name] == "good")))
+    folder.edit("oloproof.yaml", "Be good.", "Be very good.")
+    version = folder.evaluate().report.inputs[0]
+    assert (version.judge.confusion.agreed, version.judge.confusion.judged) == (19, 20)
+    draft = folder.suite["evaluators"][0]
+    tried = folder.cli("evaluators", "try", folder.write("draft.yaml", draft), "--json").json
+    assert [(case["case_id"], case["label"], case["verdict"]) for case in tried["disagreements"]] == [
+        ("c0", "fail", "pass")
+    ]
