@@ -39,6 +39,7 @@ class Suite(MetricSettings):
     watch: Watch = Field(default_factory=Watch)
     cluster: Cluster | None = None
     export_key: Any = None
+    suite_role: str | None = None
 
     @model_validator(mode="after")
     def _budget_is_counted_in_one_place(self) -> Self:

@@ -4,7 +4,7 @@ A share has one decimal, and any other value four significant digits.
 """
 
 from collections.abc import Callable
-from math import ceil, floor, isinf, log10
+from math import ceil, floor, isinf
 
 from oloproof_pipeline.gate.results import Agreement, Estimate, Metric
 from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
@@ -21,7 +21,8 @@ def _number(value: float, spec: MetricSpec, rounding: Rounding, *, signed: bool 
     if spec.is_share:
         scaled, decimals = value * 1000, 1
     else:
-        decimals = min(max(3 - floor(log10(abs(value))), 0), 9) if round(value, 12) else 0
+        exponent = int(f"{value:.3e}".partition("e")[2])
+        decimals = min(max(3 - exponent, 0), 9) if round(value, 12) else 0
         scaled = value * 10**decimals
     # Without the first rounding, float error would print a bound of exactly 0.025 as 2.4.
     rounded = rounding(round(scaled, 8)) / 10**decimals

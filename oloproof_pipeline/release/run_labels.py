@@ -86,7 +86,7 @@ def _same_contents(verdicts: RunVerdicts, run_id: str, content_digest: str) -> b
         return True
     summary = verdicts.store.summary(CASES, run_id)
     same_size = summary is not None and summary[0] == verdicts.run.rows
-    return same_size and verdicts.content_keys.same_as(ContentKeys(verdicts.store, run_id))
+    return same_size and verdicts.content_keys.counts() == ContentKeys(verdicts.store, run_id).counts()
 
 
 def _placed(verdicts: RunVerdicts, drawn: list[Row], found: dict[str, list[int]]) -> Iterator[tuple[int, Row]]:

@@ -53,7 +53,7 @@ class Slices:
     def sizes(self, key: str) -> Counter[str]:
         indexes, memberships = self.memberships(key)
         sizes: Counter[str] = Counter()
-        for scopes, rows in zip(memberships, np.bincount(indexes).tolist(), strict=True):
+        for scopes, rows in zip(memberships, np.bincount(indexes, minlength=len(memberships)).tolist(), strict=True):
             sizes.update(dict.fromkeys(scopes, rows))
         return sizes
 

@@ -68,7 +68,7 @@ class RunVerdicts:
     @cached_property
     def copies(self) -> Integers:
         """A number for each case, equal for cases that are identical in input, expected value and output."""
-        keys = self.whole(self.content_keys.numbered(), "outputs")
+        keys = self.whole(self.content_keys.numbers, "outputs")
         return linked(keys.reshape(self.run.cases, self.run.replicates))
 
     @cached_property

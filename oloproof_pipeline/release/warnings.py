@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from oloproof_pipeline.config.metrics import MetricSettings
+from oloproof_pipeline.evaluators.scoring import OUT_OF_RANGE
 from oloproof_pipeline.gate.results import Decision, Metric
 from oloproof_pipeline.gate.wording import percent, quantity
+from oloproof_pipeline.release.verdicts import RunVerdicts
 from oloproof_pipeline.store import arrays
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import VERDICTS
-from oloproof_pipeline.values import shortened
+from oloproof_pipeline.values import nearest, shortened
 
 
 def warnings_for(store: Store, run: Run, metrics: Sequence[Metric], decisions: Sequence[Decision]) -> list[str]:
@@ -19,6 +22,8 @@ def warnings_for(store: Store, run: Run, metrics: Sequence[Metric], decisions: S
     gated_slices = dict.fromkeys(decision.metric for decision in decisions if decision.metric.scope)
     return [
         *_mostly_excluded(store, run, [*overall, *gated_slices]),
+        *_out_of_range(store, run, overall),
+        *_without_values(store, run, overall),
         *filter(None, map(_backwards, decisions)),
         *_duplicates(overall),
     ]
@@ -46,6 +51,38 @@ def _exclusion_cause(store: Store, run: Run, criterion: str) -> str:
     position = int(np.argmax(indexes == is_excluded.index(True)))
     reason = store.at(VERDICTS, run.run_id, [position], criterion)[position]["reason"]
     return f": {shortened(reason, 200).rstrip('.')}" if reason else ""
+
+
+def _out_of_range(store: Store, run: Run, metrics: Sequence[Metric]) -> Iterator[str]:
+    for metric in metrics:
+        if metric.missing and not metric.spec.is_pass_rate:
+            indexes, codes = arrays.categories(store, VERDICTS, run.run_id, "code", str, metric.metric)
+            if OUT_OF_RANGE in codes:
+                count = int(np.count_nonzero(indexes == codes.index(OUT_OF_RANGE)))
+                yield (
+                    f"{metric.metric} has {quantity(count, 'score')} outside its range. The interval takes none to be "
+                    "worse than the range allows: if one is, widen score_range."
+                )
+
+
+def _without_values(store: Store, run: Run, metrics: Sequence[Metric]) -> Iterator[str]:
+    """Why a declared metric is missing where no verdict is. Nothing else would show it."""
+    gaps = {metric.metric: metric for metric in metrics if metric.missing}
+    entries = [entry for entry in MetricSettings.model_validate_json(run.metrics).metrics if entry.id in gaps]
+    definitions = RunVerdicts(store, run).definitions if entries else {}
+    for entry in entries:
+        metric, definition = gaps[entry.id], definitions.get(entry.id)
+        lacks = f"{entry.id} has no value for {quantity(metric.missing, 'case')}"
+        if definition and definition.reads == "measurement" and not metric.observed:
+            criterion = definition.criteria[0]
+            known = arrays.measurement_names(store, run.run_id, criterion)
+            if definition.field not in known:
+                yield f"{lacks}: {criterion} measured no {definition.field}. {nearest(definition.field, known)}"
+                continue
+        if entry.range:
+            yield f"{lacks}: {entry.source} is absent there, or outside [{entry.range[0]:g}, {entry.range[1]:g}]."
+        elif definition and definition.reads == "call":
+            yield f"{lacks}: the system's call failed, or gave no {entry.source}."
 
 
 def _backwards(decision: Decision) -> str | None:

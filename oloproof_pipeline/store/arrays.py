@@ -1,6 +1,9 @@
-"""A run's columns as NumPy arrays, for work on every row of a large run."""
+"""A run's columns as NumPy arrays, for work on every row of a large run.
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+Text is read dictionary-encoded, straight from Parquet: importing pyarrow.compute would slow every small gate.
+"""
+
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,20 +25,21 @@ def categories(
     """The distinct values of `key(text)` in a text column, and each row's index into them."""
     index_of: dict[K, int] = {}
     parts: list[Integers] = [np.empty(0, np.int64)]
-    for chunk in _chunks(store, table, run_id, name, part):
-        encoded = chunk.dictionary_encode(null_encoding="encode")
-        indexes = [index_of.setdefault(key(text), len(index_of)) for text in encoded.dictionary.to_pylist()]
-        parts.append(np.array(indexes, np.int64)[np.from_dlpack(encoded.indices).astype(np.int64)])
+    for rows, texts in _encoded_chunks(store, table, run_id, name, part):
+        indexes = [index_of.setdefault(key(text), len(index_of)) for text in texts]
+        parts.append(np.array(indexes, np.int64)[rows])
     return np.concatenate(parts), list(index_of)
 
 
 def present(store: Store, table: Table, run_id: str, name: str, part: str | None = None) -> Iterator[tuple[int, str]]:
     """The position and text of each row where a column is neither null nor an empty JSON object."""
     start = 0
-    for chunk in _chunks(store, table, run_id, name, part):
-        if chunk.null_count < len(chunk) and not set(chunk.unique().to_pylist()) <= {None, "{}"}:
-            yield from ((start + n, text) for n, text in enumerate(chunk.to_pylist()) if text not in (None, "{}"))
-        start += len(chunk)
+    for rows, texts in _encoded_chunks(store, table, run_id, name, part):
+        wanted = np.flatnonzero(np.array([text not in (None, "{}") for text in texts], dtype=bool)[rows])
+        yield from (
+            (start + row, str(texts[index])) for row, index in zip(wanted.tolist(), rows[wanted].tolist(), strict=True)
+        )
+        start += rows.size
 
 
 def column_batches(store: Store, table: Table, run_id: str, names: Sequence[str]) -> Iterator[list[list[Any]]]:
@@ -66,42 +70,50 @@ def measurement_names(store: Store, run_id: str, criterion: str) -> set[str]:
 
 
 class ContentKeys:
-    """A run's `content_key` column. It stays in Arrow, where a million keys take a third of the memory."""
+    """A run's `content_key` column. `numbers` has one for each row, equal where the keys are."""
 
     def __init__(self, store: Store, run_id: str) -> None:
-        self._keys = pa.chunked_array(list(_chunks(store, OUTPUTS, run_id, "content_key", None)), pa.string())
+        self.numbers, self._keys = categories(store, OUTPUTS, run_id, "content_key", str)
 
-    def numbered(self) -> Integers:
-        """A number for each row, equal where the keys are."""
-        indices = self._keys.combine_chunks().dictionary_encode(null_encoding="encode").indices
-        return np.from_dlpack(indices).astype(np.int64)
-
-    def find(self, keys: Collection[str]) -> dict[str, list[int]]:
+    def find(self, keys: Container[str]) -> dict[str, list[int]]:
         """The positions of those of `keys` that the run has."""
-        import pyarrow.compute as pc
-
+        positions = np.flatnonzero(np.array([key in keys for key in self._keys], dtype=bool)[self.numbers])
         found: dict[str, list[int]] = {}
-        if keys and len(self._keys):
-            positions = pc.indices_nonzero(pc.is_in(self._keys, value_set=pa.array(list(keys), pa.string())))
-            for position, key in zip(positions.to_pylist(), self._keys.take(positions).to_pylist(), strict=True):
-                found.setdefault(key, []).append(position)
+        for position, number in zip(positions.tolist(), self.numbers[positions].tolist(), strict=True):
+            found.setdefault(self._keys[number], []).append(position)
         return found
 
-    def same_as(self, other: "ContentKeys") -> bool:
-        """Whether both runs hold the same contents, in any order."""
-        return len(self._keys) == len(other._keys) and bool(self._keys.sort().equals(other._keys.sort()))
+    def counts(self) -> dict[str, int]:
+        """How many rows have each key. Runs with equal counts hold the same contents, in some order."""
+        return dict(zip(self._keys, np.bincount(self.numbers).tolist(), strict=True))
 
 
 def _floats(chunks: Iterator[pa.Array]) -> Floats:
-    return np.concatenate([np.empty(0), *(chunk.cast(pa.float64()).to_numpy(zero_copy_only=False) for chunk in chunks)])
+    return np.concatenate([np.empty(0), *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
+
+
+def _encoded_chunks(
+    store: Store, table: Table, run_id: str, name: str, part: str | None
+) -> Iterator[tuple[Integers, list[str | None]]]:
+    """For each row group of a text column: each row's index into the group's distinct values, and those values."""
+    for chunk in _chunks(store, table, run_id, name, part):
+        if chunk.null_count == len(chunk):
+            yield np.zeros(len(chunk), np.int64), [None]
+            continue
+        texts = chunk.dictionary.to_numpy(zero_copy_only=False).tolist()
+        rows = np.nan_to_num(chunk.indices.to_numpy(zero_copy_only=False), nan=len(texts)).astype(np.int64)
+        yield rows, [*texts, None] if chunk.null_count else texts
 
 
 def _chunks(store: Store, table: Table, run_id: str, name: str, part: str | None) -> Iterator[pa.Array]:
     """One row group at a time. A column that was added after the file was written reads as null."""
+    kind = table.schema.field(name).type
     for file in store.files(table, run_id, part):
         with disk.open_parquet(file) as source:
-            if name not in source.schema_arrow.names:
-                yield pa.nulls(source.metadata.num_rows, table.schema.field(name).type)
-                continue
+            metadata, is_stored = source.metadata, name in source.schema_arrow.names
+        if not is_stored:
+            yield pa.nulls(metadata.num_rows, kind)
+            continue
+        with disk.open_parquet(file, metadata, dictionary=name if kind == pa.string() else None) as source:
             for group in range(source.num_row_groups):
                 yield from source.read_row_group(group, [name], use_threads=False)[name].chunks

@@ -91,8 +91,13 @@ def write_empty_parquet(path: Path, schema: pa.Schema) -> None:
 
 
 @contextmanager
-def open_parquet(path: Path, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
-    """Raises DamagedStore. `metadata`, from an earlier reading, saves parsing the footer again."""
+def open_parquet(
+    path: Path, metadata: pq.FileMetaData | None = None, *, dictionary: str | None = None
+) -> Iterator[pq.ParquetFile]:
+    """Raises DamagedStore. `metadata`, from an earlier reading, saves parsing the footer again.
+
+    `dictionary` names a text column to read as its distinct values and an index into them.
+    """
     # Opened here because, given a name, Arrow would guess at a URI scheme.
     with pa.OSFile(str(path)) as source:
         # A file from an earlier release has no checksum.
@@ -101,7 +106,7 @@ def open_parquet(path: Path, metadata: pq.FileMetaData | None = None) -> Iterato
             if _known_checksum(path, facts.st_size, facts.st_ctime_ns) != named[1]:
                 raise DamagedStore(path, "its bytes do not match its checksum")
         try:
-            yield pq.ParquetFile(source, metadata=metadata)
+            yield pq.ParquetFile(source, metadata=metadata, read_dictionary=[dictionary] if dictionary else None)
         except (pa.ArrowInvalid, OSError) as error:
             raise DamagedStore(path, "it cannot be read as Parquet") from error
 

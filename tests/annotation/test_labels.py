@@ -39,7 +39,9 @@ def project(exported, tmp_path):
 
 
 def rows_of(project):
-    return list(csv.reader(io.StringIO((project.root / "labels.csv").read_text("utf-8"))))
+    """The header, and the rows in the dataset's order."""
+    header, *rows = csv.reader(io.StringIO((project.root / "labels.csv").read_text("utf-8")))
+    return [header, *sorted(rows, key=lambda row: row[header.index("binding")])]
 
 
 def saved(project, rows, encoding="utf-8", **dialect):
@@ -68,7 +70,7 @@ def test_a_sheet_is_plain_utf8_blind_and_holds_no_formula(project):
     )
     data = (project.root / "new.csv").read_bytes()
     assert data.startswith(b"scenario_id,input,expected,output,passed,labelled_by,note,run_id,criterion,purpose,")
-    rows = list(csv.DictReader(io.StringIO(data.decode())))
+    rows = sorted(csv.DictReader(io.StringIO(data.decode())), key=lambda row: row["binding"])
     assert [row["scenario_id"] for row in rows] == ["007", "'=1+1", "'-3", "café", "7", "'@home"]
     assert not {"pass", "fail", "True"} & {cell for row in rows for cell in row.values()}
     assert (rows[0]["media"], rows[0]["purpose"]) == ("photos/c0.png", "measurement")
@@ -123,7 +125,7 @@ def test_a_doubtful_sheet_is_refused_whole(project, message):
 
 def test_a_label_for_a_file_that_has_changed_is_refused(project):
     project.write("photos/c3.png", (project.root / "photos/c0.png").read_bytes())
-    result = project.cli("labels", "import", "labels.csv")
+    result = project.cli("labels", "import", saved(project, rows_of(project)))
     assert "row 5: case café: photos/c3.png has changed" in result.err
     assert (result.code, stored(project)) == (2, {})
 

@@ -53,10 +53,47 @@ def test_a_new_version_is_held_against_the_old_labels_and_an_outage_is_named(tmp
     folder.evaluate()
     ok(folder.cli("labels", "import", folder.label("ok", lambda name: name != "c0" and texts[name] == "good")))
     folder.edit("oloproof.yaml", "Be good.", "Be very good.")
-    version = folder.evaluate().report.inputs[0]
-    assert (version.judge.confusion.agreed, version.judge.confusion.judged) == (19, 20)
+    folder.evaluate()
+    assert folder.sql("SELECT both_pass, both_fail, false_pass FROM standings ORDER BY run_id")[-1] == (11, 8, 1)
     draft = folder.suite["evaluators"][0]
     tried = folder.cli("evaluators", "try", folder.write("draft.yaml", draft), "--json").json
     assert [(case["case_id"], case["label"], case["verdict"]) for case in tried["disagreements"]] == [
         ("c0", "fail", "pass")
     ]
+    folder.edit("oloproof.yaml", "Be very good.", "Be the best.")
+    judge.decide = lambda request: "I would rather not say."
+    refused = folder.cli("evaluators", "validate", "ok", "--by", "me")
+    assert (refused.code, "no verdict on 20 of 20" in refused.err, "more label" in refused.err) == (2, True, False)
+
+
+def test_a_judges_mean_decides_once_validated_and_not_if_its_misses_could_explain_it(tmp_path, judge):
+    texts = {f"c{n}": "good" if n < 34 else "bad" for n in range(40)}
+    folder = judged(tmp_path, judge, texts, {"rules": [{"id": "r", "metric": "ok", "min": 3.5}]})
+    folder.configure(evaluators=[folder.suite["evaluators"][0] | {"scale": [1, 5], "pass_at_least": 4}])
+
+    def reasons():
+        (decision,) = folder.cli("gate", "latest", "--json").json["decisions"]
+        assert (decision["estimate"], decision["basis"]) == (4.4, "judge")
+        return decision["reasons"]
+
+    folder.evaluate()
+    assert reasons() == ["evaluator_not_validated"]
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: texts[name] == "good")))
+    ok(folder.cli("evaluators", "validate", "ok", "--by", "me"))
+    assert reasons() == ["lower_bound_meets_minimum"]
+    missed = ("c0", "c1", "c2", "c3")
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: texts[name] == "good" and name not in missed)))
+    assert reasons() == ["judge_bias_could_change_outcome"]
+
+
+def test_a_label_on_one_replicate_fails_its_case(tmp_path, judge):
+    policy = {"rules": [{"id": "r", "metric": "ok", "max_failures": 0}], "require_validated_evaluators": False}
+    folder = judged(tmp_path, judge, dict.fromkeys("abc", "good"), policy)
+    folder.write("app.py", "import oloproof\ndef f(case): return [case['text'], oloproof.current_case().replicate]")
+    folder.configure(replicates=2)
+    assert folder.evaluate().report.outcome.exit_code == 0
+    answers = iter([False, *[True] * 5])
+    ok(folder.cli("labels", "import", folder.label("ok", lambda name: next(answers))))
+    (decision,) = folder.cli("gate", "latest", "--json").json["decisions"]
+    assert (decision["state"], decision["observed_failures"], decision["cases"]["observed"]) == ("FAIL", 1, 3)
+    assert decision["estimate"] == 5 / 6

@@ -24,9 +24,15 @@ APP = """
     @evaluator(criterion="gain", value_type="score")
     def gain(case):
         return case.output["gain"]
+
+    @evaluator(criterion="capped", value_type="score", score_range=(32, 50))
+    def capped(case):
+        return case.output["gain"]
 """
-QUALITY = {"type": "python", "criterion": "quality", "callable": "app:quality", "pass_at_least": 0.5}
-GAIN = {"type": "python", "criterion": "gain", "callable": "app:gain"}
+PYTHON = {"type": "python", "deterministic": True}
+QUALITY = PYTHON | {"criterion": "quality", "callable": "app:quality", "pass_at_least": 0.5}
+CAPPED = PYTHON | {"criterion": "capped", "callable": "app:capped"}
+GAIN = PYTHON | {"criterion": "gain", "callable": "app:gain"}
 ERRORS, LENGTHS = [0, 1, 0, 2, 0, 0, 3, 0, 1, 0], [8, 10, 5, 12, 7, 9, 15, 6, 11, 7]
 
 
@@ -74,6 +80,7 @@ def speech(tmp_path_factory):
         {"type": "error_rate", "criterion": "wer", "field": "text", "expected_field": "text", "pass_at_most": 0.1},
         {"type": "exact_match", "criterion": "right", "field": "label", "expected_field": "label"},
         GAIN,
+        CAPPED,
     ]
     metrics = [
         {"id": "p95", "type": "quantile", "source": "latency_ms", "quantile": 0.95},
@@ -119,13 +126,15 @@ def test_a_mean_with_no_range_is_approximate_and_one_outside_its_range_is_missin
     assert metric(result, "bounded_gain")["cases"] == {"observed": 9, "eligible": 10, "missing": 1, "excluded": 0}
     table = speech.cli("gate", "latest", "--policy", "policy.yaml").out
     assert "34.00 dB" in table
+    assert "Warning: capped has 2 scores outside its range" in table
+    assert "Warning: bounded_gain has no value for 1 case" in table
     assert "mean, higher is better, approximate" in table
 
 
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ({"metric": "wre", "max": 0.2}, "The metrics are: wer, wer.pass_rate, right, gain, p95"),
+        ({"metric": "wre", "max": 0.2}, "The metrics are: wer, wer.pass_rate, right, gain, capped, p95"),
         ({"metric": "wer", "max": 20}, "for 20%, write 0.2"),
         ({"metric": "right", "min": 80}, "for 80%, write 0.8"),
         ({"metric": "right", "min": -0.1}, "from 0 to 1, not -0.1"),
