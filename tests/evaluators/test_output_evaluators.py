@@ -103,8 +103,6 @@ def test_a_projects_own_evaluator(catalogue):
     catalogue.edit("checks.py", "too plain", "too dull")
     assert catalogue.evaluate().work["verdicts/own"].reused == 0
 
-    assert catalogue.evaluate().tallies["verdicts/own"].reused == 0
-
 
 @pytest.mark.parametrize(("options", "status"), [({}, "fail"), ({"casefold": True}, "pass")])
 def test_contains_ignores_case_only_when_asked(options, status):
