@@ -137,10 +137,14 @@ class Executions:
             raise RunStopped("It was interrupted.")
         self._check_code()
         cached, key = self._cached_form(case, lookup, execution)
+        usage = self._usage(execution.usage)
+        if usage.cost_usd is not None:
+            # Kept, so that a later change of price does not change what this call cost.
+            cached["usage"] = execution.usage | {"cost_usd": usage.cost_usd}
         cached["cache_key"] = f"{self.cache.name}/{(key or lookup.key)[-16:]}"
         self.cache.put(key or lookup.key, cached, reusable=key is not None and not failed)
         runner.kept(case)
-        self._spending.after_call(model, self._usage(execution.usage), answered=not failed)
+        self._spending.after_call(model, usage, answered=not failed)
         return cached
 
     def _cached_form(self, case: Case, lookup: Lookup, execution: Execution) -> tuple[Cached, str | None]:

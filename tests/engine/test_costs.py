@@ -38,6 +38,7 @@ def test_a_model_systems_tokens_are_priced_and_keep_their_cost_when_reused(catal
     paid = catalogue.evaluate().work["outputs"]
     assert paid.cost_usd == pytest.approx((paid.input_tokens + 4 * paid.output_tokens) / 1000) != 0
     assert catalogue.cli("run", "--dry-run", "--fresh", "--json").json["cost_usd"] == pytest.approx(paid.cost_usd)
+    catalogue.configure(pricing={"double": {"input_per_million": 1, "output_per_million": 1}})
     reused = catalogue.evaluate().run_id
     costs = catalogue.sql("SELECT sum(cost_usd), sum(call_cost_usd) FROM outputs WHERE run_id = ?", reused)
     assert costs == [(0, pytest.approx(paid.cost_usd))]
