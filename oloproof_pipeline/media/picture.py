@@ -131,12 +131,14 @@ def _decode_reduced(file: MediaFile, image: Image.Image) -> _Decoded | None:
 def _decode_whole(file: MediaFile, name: str, image: Image.Image) -> _Decoded:
     hashes: list[FrameHash] = []
     for frame in stored_frames(file, name, image):
+        # The header is read first, since `upright` may clear it.
+        has_profile, stored_plainly = needs_conversion(image), _stored_plainly(file, name, image)
         upright = frame.upright()
-        opaque, has_profile = upright.mode != "RGBA", needs_conversion(image)
+        opaque = upright.mode != "RGBA"
         seen = on_background(upright, "white")
         if not hashes:
             size = seen.size
-            plain = opaque and _stored_plainly(file, name, image)
+            plain = opaque and stored_plainly
             first = seen if seen.width * seen.height <= _KEPT_PIXELS else None
             if first and opaque and not has_profile and frame_count(name, image) == 1:
                 return _Decoded(PictureFacts(name, *size, plain), (), first)

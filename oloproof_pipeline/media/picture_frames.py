@@ -26,21 +26,25 @@ _SEQUENCE_FORMATS = ("gif", "png", "webp", "avif", "tiff")
 
 
 class StoredFrame(NamedTuple):
-    """Decoded pixels, their EXIF orientation and their ICC profile. They last until the next frame is read."""
+    """Decoded pixels, their EXIF orientation and their ICC profile. They last until the next frame is read.
+
+    Pixels that are `reusable` are handed on without a copy: no later frame overwrites them.
+    """
 
     pixels: Image.Image
     orientation: int
     profile: object
+    reusable: bool
 
     def upright(self, *, apply_profile: bool = True) -> Image.Image:
-        """A new image without metadata: L, RGB, or RGBA where some pixel is not opaque."""
+        """An image without metadata: L, RGB, or RGBA where some pixel is not opaque."""
         image = _eight_bits(self.pixels) if self.pixels.mode[0] in "IF" else self.pixels
         alpha = None
         if image.has_transparency_data:
             with_alpha = image if image.mode == "RGBA" else image.convert("RGBA")
             alpha = with_alpha.getchannel("A")
             image = with_alpha.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
-        elif image.mode not in ("CMYK", "LAB"):
+        elif image.mode not in ("CMYK", "LAB") and not (self.reusable and image.mode in ("L", "RGB")):
             image = image.convert("L" if image.mode in ("1", "L") else "RGB")
         image = to_srgb(image, self.profile if apply_profile else None)
         if alpha:
@@ -58,7 +62,7 @@ def stored_frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[St
         # Only to find damage: Pillow knows which way round the inks are stored.
         jpeg_pixels(file, image, "L", 8)
     elif name == "jpeg" and (decoded := jpeg_pixels(file, image, image.mode)):
-        yield StoredFrame(decoded, orientation_of(image), image.info.get("icc_profile"))
+        yield StoredFrame(decoded, orientation_of(image), image.info.get("icc_profile"), reusable=True)
         return
     count = frame_count(name, image)
     label = file.item.label
@@ -73,7 +77,8 @@ def stored_frames(file: MediaFile, name: str, image: Image.Image) -> Iterator[St
         limits.enforce(label, pixels + area * (count - index), limits.MAX_ANIMATION_PIXELS, "pixels in all frames")
         pixels += area
         image.load()
-        yield StoredFrame(image, orientation_of(image), image.info.get("icc_profile"))
+        reusable = name == "png" and count == 1
+        yield StoredFrame(image, orientation_of(image), image.info.get("icc_profile"), reusable)
 
 
 def frame_count(name: str, image: Image.Image) -> int:
