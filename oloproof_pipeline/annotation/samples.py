@@ -71,7 +71,8 @@ def positions_by_id(case_ids: Sequence[str]) -> dict[str, list[int]]:
 def statuses_of(store: Store, run: Run, criterion: str) -> list[str]:
     if run.status != "completed":
         raise ConfigError(f"{run.run_id} is {run.status}; only a completed run can be labelled.")
-    if criterion not in (known := versions(store, run.run_id)):
+    known = versions(store, run.run_id)
+    if criterion not in known:
         raise ConfigError(f"{run.run_id} has no criterion {criterion}. {nearest(criterion, known)}")
     return store.columns(VERDICTS, run.run_id, ("status",), criterion)[0]
 

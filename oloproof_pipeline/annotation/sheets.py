@@ -1,4 +1,4 @@
-"""Sheets out and sheets in. An import records all its labels or none."""
+"""Exporting and importing label sheets. An import records all its labels or none."""
 
 import json
 import os

@@ -112,7 +112,7 @@ def find_version(project: Project, name: str) -> Version:
 
 
 def try_file(project: Project, path: Path) -> tuple[Version, JudgeAssessment]:
-    """Hold a draft evaluator against the labels. Its verdicts are cached, and nothing is adopted."""
+    """Measure a draft evaluator's agreement with the labels. Its verdicts are cached, and nothing is adopted."""
     document = read_yaml(path)
     listed = document.data.get("evaluators")
     if isinstance(listed, list) and len(listed) != 1:
@@ -120,10 +120,10 @@ def try_file(project: Project, path: Path) -> tuple[Version, JudgeAssessment]:
     draft = read_evaluator(document, ("evaluators", 0) if isinstance(listed, list) else (), path.resolve().parent)
     with closing(draft):
         version = Version(draft.criterion, draft.version, draft.type, draft.needs_validation, draft)
-        return version, hold_against_labels(project, version)
+        return version, assess_against_labels(project, version)
 
 
-def hold_against_labels(project: Project, version: Version) -> JudgeAssessment:
+def assess_against_labels(project: Project, version: Version) -> JudgeAssessment:
     """Judges the labelled cases that this version has not seen, from the runs that were labelled."""
     labels, criterion = LabelIndex(project.store), version.criterion
     labelled = labels.labelled(criterion)
@@ -198,7 +198,7 @@ def validate(project: Project, version: Version, by: str, note: str = "") -> Jud
         raise ConfigError(
             f"{version.criterion}: {earlier['decided_by']} retired this version. Change it to make a new one."
         )
-    assessment = hold_against_labels(project, version)
+    assessment = assess_against_labels(project, version)
     if not assessment.clears:
         raise ConfigError(
             f"{version.criterion}: {version.version} is not validated.\n"

@@ -1,5 +1,7 @@
 """oloproof gate"""
 
+from dataclasses import replace
+
 import typer
 
 from oloproof_pipeline.cli import results
@@ -19,7 +21,7 @@ from oloproof_pipeline.cli.options import (
     reporting,
 )
 from oloproof_pipeline.errors import ConfigError
-from oloproof_pipeline.release import gating
+from oloproof_pipeline.release import gating, status
 
 
 def gate(
@@ -37,7 +39,9 @@ def gate(
         found = gating.find_run(project, run)
         if project.policy.name is None and found.status == "completed":
             raise ConfigError(f"There is no release.yaml in {project.root} to gate on. Name a policy with --policy.")
+        other_answers = status.other_answers(project.store, found, project.policy.name)
         report = gating.gate(project, found, allow_stale=allow_stale)
+        report = replace(report, notes=report.notes + other_answers)
         confirm_kept(project, found)
         if as_json:
             say_json(results.report_json(report))

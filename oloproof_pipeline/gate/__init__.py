@@ -1,1 +1,1 @@
-"""Counts and a policy in, decisions out. Nothing here reads a file."""
+"""The rules that decide a policy from measured evidence. Nothing here reads a file."""

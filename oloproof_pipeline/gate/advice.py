@@ -16,7 +16,7 @@ from oloproof_pipeline.gate.evidence import (
     PairedEvidence,
     RunEvidence,
 )
-from oloproof_pipeline.gate.guard import ENOUGH_LABELS, FIRST_SAMPLE, leak, survives
+from oloproof_pipeline.gate.guard import ENOUGH_LABELS, FIRST_SAMPLE, judge_misses, survives
 from oloproof_pipeline.gate.measure import is_clustered, own_sample
 from oloproof_pipeline.gate.projection import MOST_CASES, Forecast, more_cases, more_labels
 from oloproof_pipeline.gate.results import Advice, Decision
@@ -109,11 +109,11 @@ class _Adviser:
                 f"See the cases that are beyond the limit with {INSPECT}, fix the system, then `oloproof run`."
             )
         if isinstance(self.evidence, RunEvidence) and self.evidence.has_inherited_sample:
-            size = max(2 * metric.labelled, FIRST_SAMPLE)
-            return self.say(
-                f"Labels given earlier contradict the judge on content that this run still has ({INSPECT}). "
-                f"Fix those cases, or label more of this run: {self.label(size)}."
-            )
+            text = f"Another run's labels count here too, for content that both have. See what failed with {INSPECT}."
+            if self.rule.max_failures is None:
+                size = max(2 * metric.labelled, FIRST_SAMPLE)
+                text += f" If the rest of this run is better, label more of it: {self.label(size)}."
+            return self.say(text)
         if self.rule.max is not None or (self.rule.compares and (metric.interval.estimate or 0) > 0):
             return self.say("More cases pass than this rule allows. See them with `oloproof inspect {run}`.")
         if metric.basis == "labels":
@@ -157,7 +157,8 @@ class _Adviser:
 
     def missing(self, hope: str = "") -> Advice:
         sample = own_sample(self.evidence) if isinstance(self.evidence, RunEvidence) else None
-        if sample and self.rule.max_failures is not None and (blank := sample.judged_pass.missing):
+        blank = sample.judged_pass.missing if sample else 0
+        if blank and self.rule.max_failures is not None:
             return self.say(
                 f"{quantity(blank, 'sampled case')} that the judge passed had a blank or disputed label. "
                 "Complete the sheet, then `oloproof labels import labels.csv`.",
@@ -221,7 +222,7 @@ class _Adviser:
     def guarded(self) -> Advice:
         assert isinstance(self.evidence, RunEvidence)
         spec = self.evidence.spec
-        errors = leak(self.rule, spec, self.confusion)
+        errors = judge_misses(self.rule, spec, self.confusion)
         kind, kinds = ("failure", "failures") if wants_better(self.rule, spec) else ("pass", "passes")
         if not spec.is_pass_rate and errors.share:
             return self.say(
@@ -267,8 +268,9 @@ class _Adviser:
             return self.say(
                 "No number of cases can prove an exact 0% or 100%. To allow no failure, use max_failures: 0."
             )
-        if isinstance(self.evidence, RunEvidence) and (advice := self.wants_labels(self.evidence)):
-            return advice
+        label_advice = self.wants_labels(self.evidence) if isinstance(self.evidence, RunEvidence) else None
+        if label_advice:
+            return label_advice
         forecast = more_cases(self.rule, self.evidence, self.policy)
         if forecast and forecast.more == 0 and self.decision.metric.missing:
             return self.missing(f", and at this rate they would settle it as {forecast.state}")
@@ -304,11 +306,12 @@ class _Adviser:
 
     def wants_labels(self, evidence: RunEvidence) -> Advice | None:
         sample = own_sample(evidence)
-        if sample is None or (forecast := more_labels(self.rule, evidence, sample, self.policy)) is None:
+        forecast = more_labels(self.rule, evidence, sample, self.policy) if sample else None
+        if sample is None or forecast is None:
             return None
         outlook = f"At these rates, about {quantity(forecast.more, 'more label')} would settle it as {forecast.state}."
-        if blank := sample.labels.missing:
-            step = f"First complete the sample's {quantity(blank, 'blank or disputed row')}, then"
+        if sample.labels.missing:
+            step = f"First complete the sample's {quantity(sample.labels.missing, 'blank or disputed row')}, then"
             return self.say(f"{outlook} {step} `oloproof labels import labels.csv`.", labels=forecast.more)
         size = self.drawn(evidence, min(sample.labels.observed + forecast.more, evidence.counts.observed))
         return self.say(f"{outlook} Use {self.label(size)}.", labels=forecast.more)

@@ -11,7 +11,7 @@ from oloproof_pipeline.metrics.intervals.roots import least_count
 
 
 def assess(confusion: Confusion, policy: Policy) -> Agreement:
-    """Hold a judge version's record against the policy's two bars."""
+    """A judge version's agreement and bias, and whether they meet the policy's two limits."""
     agreement, bias = _agreement(confusion, policy), _bias(confusion, policy)
     label_passes = confusion.both_pass + confusion.false_fail
     label_fails = confusion.both_fail + confusion.false_pass

@@ -1,4 +1,4 @@
-"""Evidence and a policy in, a release action out."""
+"""Turning the rules' decisions into a release action and an exit code."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

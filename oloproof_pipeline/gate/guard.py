@@ -1,4 +1,4 @@
-"""Whether a PASS that rests on a judge's word survives the errors that labels have caught it in."""
+"""Whether a PASS that depends on a judge would still hold, given the judge's known error rate on labelled cases."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ ENOUGH_LABELS = 5
 FIRST_SAMPLE = 20
 
 
-class Leak(NamedTuple):
+class JudgeMisses(NamedTuple):
     """The labelled cases that count against a rule, and how many of them the judge let through."""
 
     labelled: int
@@ -27,17 +27,17 @@ class Leak(NamedTuple):
         return (self.missed + self.disputed) / total if total else 0.0
 
 
-def leak(rule: Rule, spec: MetricSpec, confusion: Confusion) -> Leak:
+def judge_misses(rule: Rule, spec: MetricSpec, confusion: Confusion) -> JudgeMisses:
     """Failures count against a rule, except under one such as `max` on a pass rate, where passes do."""
     if wants_better(rule, spec):
-        return Leak(confusion.both_fail + confusion.false_pass, confusion.false_pass, confusion.disputed_pass)
-    return Leak(confusion.both_pass + confusion.false_fail, confusion.false_fail, confusion.disputed_fail)
+        return JudgeMisses(confusion.both_fail + confusion.false_pass, confusion.false_pass, confusion.disputed_pass)
+    return JudgeMisses(confusion.both_pass + confusion.false_fail, confusion.false_fail, confusion.disputed_fail)
 
 
 def survives(rule: Rule, metric: Metric, evidence: RunEvidence, judge: JudgeStatus, policy: Policy) -> bool:
     if not policy.judge_guard or judge.status != "VALIDATED":
         return True
-    errors = leak(rule, metric.spec, judge.confusion)
+    errors = judge_misses(rule, metric.spec, judge.confusion)
     if rule.max_failures is not None:
         return _count_survives(rule.max_failures - metric.failures - metric.missing, evidence, errors, policy.alpha)
     if metric.basis == "labels":
@@ -48,7 +48,7 @@ def survives(rule: Rule, metric: Metric, evidence: RunEvidence, judge: JudgeStat
     # Labels say pass or fail, so they cannot stand in for a score. They can only show how often it misleads.
     sample = own_sample(evidence) or LabelSample()
     high, low = sample.judged_pass, sample.judged_fail
-    own = leak(rule, spec, Confusion(high.passed, low.failed, high.failed, low.passed))
+    own = judge_misses(rule, spec, Confusion(high.passed, low.failed, high.failed, low.passed))
     checked_here = sample.labels.observed >= min(FIRST_SAMPLE, evidence.counts.observed)
     checked = checked_here or errors.labelled >= ENOUGH_LABELS
     return checked and _limit_survives(rule, metric, max(errors.share, own.share))
@@ -65,13 +65,13 @@ def _limit_survives(rule: Rule, metric: Metric, missed_share: float) -> bool:
     return missed_share < 1 and abs(perfect - bound) <= abs(perfect - limit) * (1 - missed_share)
 
 
-def _count_survives(spare: int, evidence: RunEvidence, errors: Leak, alpha: float) -> bool:
+def _count_survives(spare: int, evidence: RunEvidence, errors: JudgeMisses, alpha: float) -> bool:
     """Had the unlabelled cases held one failure too many, would the judge have been unlikely to show so few?"""
     sample = own_sample(evidence) or LabelSample()
     if evidence.counts.passed - sample.judged_pass.eligible <= spare:
         return True
     # Labels of earlier runs must not drown out what this run's own labels show.
-    own = Leak(sample.judged_pass.failed + sample.judged_fail.failed, sample.judged_pass.failed)
+    own = JudgeMisses(sample.judged_pass.failed + sample.judged_fail.failed, sample.judged_pass.failed)
     shown = evidence.counts.failed - sample.judged_fail.observed
     hidden_chance = at_least(spare + 1, shown + spare + 1, max(errors.share, own.share))
     return errors.labelled >= ENOUGH_LABELS and round(hidden_chance - alpha, 12) <= 0

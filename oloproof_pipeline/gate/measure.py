@@ -156,7 +156,7 @@ def _design_effects(groups: Sequence[Counts], sampled: int) -> tuple[float, floa
 
 
 def _labelled_estimate(counts: Counts, sample: LabelSample) -> float:
-    """Where no label fell among the judge's passes, or among its fails, its word stands for them."""
+    """Where no label fell among the judge's passes, or among its fails, its verdicts are taken as right."""
     high, low = sample.judged_pass, sample.judged_fail
     passes = counts.passed * (high.passed / high.observed if high.observed else 1)
     passes += counts.failed * (low.passed / low.observed if low.observed else 0)

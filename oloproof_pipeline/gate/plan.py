@@ -11,7 +11,7 @@ from oloproof_pipeline.gate.guard import ENOUGH_LABELS
 from oloproof_pipeline.gate.measure import difference, rate
 from oloproof_pipeline.gate.projection import more_cases
 from oloproof_pipeline.gate.results import Advice as Advice
-from oloproof_pipeline.gate.rules import UNDECIDED, directed, hold_interval, wants_better
+from oloproof_pipeline.gate.rules import UNDECIDED, check_interval, directed, wants_better
 from oloproof_pipeline.gate.score_plan import score_plan
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.metrics.intervals.roots import least_count
@@ -68,7 +68,7 @@ def _threshold_ahead(rule: Rule, cases: int, policy: Policy) -> Advice:
         return Counts(cases - against, against) if rule.max is None else Counts(against, cases - against)
 
     def blocked(against: int) -> bool:
-        return hold_interval(rule, rate(counts(against), None, policy.alpha))[0] != "PASS"
+        return check_interval(rule, rate(counts(against), None, policy.alpha))[0] != "PASS"
 
     if blocked(0):
         best = "every case passes" if rule.max is None else "no case passes"
@@ -83,13 +83,14 @@ def _comparison_ahead(rule: Rule, cases: int, policy: Policy) -> Advice:
     def passes(better: int, worse: int) -> bool:
         pairs = Pairs(better, worse, cases - better - worse)
         pairs = replace(pairs, better=worse, worse=better) if rule.direction == "max" else pairs
-        return hold_interval(rule, difference(pairs, None, policy))[0] == "PASS"
+        return check_interval(rule, difference(pairs, None, policy))[0] == "PASS"
 
     of = f"of {quantity(cases, 'paired case')}"
     if passes(0, 0):
         allowed = (least_count(lambda worse: not passes(0, worse), cases) or cases + 1) - 1
         return Advice(rule.id, f"Allows {allowed:,} {of} to get worse, if none gets better.")
-    if rule.kind != "equivalence" and (needed := least_count(lambda better: passes(better, 0), cases)):
+    needed = None if rule.kind == "equivalence" else least_count(lambda better: passes(better, 0), cases)
+    if needed:
         return Advice(rule.id, f"Needs {needed:,} {of} to get better, if none gets worse.", passes_needed=needed)
     best, outcome = (
         (Pairs(better=cases), "all get better") if rule.margin is None else (Pairs(same=cases), "none changes")
@@ -105,10 +106,11 @@ def _too_few(rule: Rule, best: Evidence, policy: Policy, situation: str) -> Advi
 
 
 def _with_notes(advice: Advice, rule: Rule, spec: MetricSpec, policy: Policy, *, judged: bool, sized: bool) -> Advice:
-    text, labels = advice.text, None
+    text = advice.text
     if rule.scope and not sized:
         text += f" That is if every case is in {rule.scope}; a smaller slice needs a higher rate."
-    if judged and policy.require_validated_evaluators and (labels := labels_to_clear(Confusion(), policy)):
+    labels = labels_to_clear(Confusion(), policy) if judged and policy.require_validated_evaluators else None
+    if labels:
         text += f" Validating the judge takes at least {quantity(labels, 'label')}."
         if policy.judge_guard and not rule.compares:
             kind = "failures" if wants_better(rule, spec) else "passes"

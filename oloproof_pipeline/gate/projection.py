@@ -11,7 +11,7 @@ from oloproof_pipeline.config.policy import EXACT_SCORE, Policy, Rule
 from oloproof_pipeline.gate.evidence import Counts, Evidence, LabelSample, PairedEvidence, Pairs, RunEvidence, Scores
 from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clustered, labelled_rate, own_sample, rate
 from oloproof_pipeline.gate.results import Estimate, State
-from oloproof_pipeline.gate.rules import UNDECIDED, hold_interval
+from oloproof_pipeline.gate.rules import UNDECIDED, check_interval
 from oloproof_pipeline.gate.score_intervals import method_for, score_interval, scores_of
 from oloproof_pipeline.metrics.intervals.roots import least_count
 from oloproof_pipeline.metrics.intervals.sample import Sample
@@ -37,7 +37,8 @@ def more_cases(rule: Rule, evidence: Evidence, policy: Policy) -> Forecast | Non
     if isinstance(evidence, PairedEvidence):
         return _forecast(rule, lambda more: _grown_difference(evidence, more, policy), MOST_CASES)
     counts = evidence.counts
-    if sample := own_sample(evidence):
+    sample = own_sample(evidence)
+    if sample:
         # More cases are only asked for once all are labelled, so they grow at the labels' rate.
         share = labelled_rate(counts, sample, None, policy.alpha).estimate or 0
         passed = round(share * counts.eligible)
@@ -112,10 +113,10 @@ def _more_for_quantile(rule: Rule, sample: Sample, share: float, cases: int, pol
 
 def _forecast(rule: Rule, interval: Callable[[int], Estimate], limit: int, start: int = 0) -> Forecast | None:
     def settles(more: int) -> bool:
-        return hold_interval(rule, interval(more))[0] != UNDECIDED
+        return check_interval(rule, interval(more))[0] != UNDECIDED
 
     more = 0 if start == 0 and settles(0) else least_count(settles, limit)
-    return None if more is None else Forecast(more, hold_interval(rule, interval(more))[0])
+    return None if more is None else Forecast(more, check_interval(rule, interval(more))[0])
 
 
 def _grown(counts: Counts, total: int) -> Counts:

@@ -1,4 +1,4 @@
-"""One rule against one metric, before any question of trust."""
+"""Comparing one metric with one rule's limit. Whether the evidence is trusted is decided in tiers.py."""
 
 from dataclasses import replace
 
@@ -35,9 +35,9 @@ def limits(rule: Rule) -> tuple[float | None, float | None]:
     return (None, rule.margin) if rule.direction == "max" else (-rule.margin, None)
 
 
-def hold(rule: Rule, metric: Metric) -> Finding:
+def check_limit(rule: Rule, metric: Metric) -> Finding:
     if rule.max_failures is None:
-        return hold_interval(rule, metric.interval)
+        return check_interval(rule, metric.interval)
     if metric.failures > rule.max_failures:
         return "FAIL", "observed_failures_exceed_limit"
     if metric.failures + metric.missing > rule.max_failures:
@@ -45,7 +45,7 @@ def hold(rule: Rule, metric: Metric) -> Finding:
     return "PASS", "observed_failures_within_limit"
 
 
-def hold_interval(rule: Rule, interval: Estimate) -> Finding:
+def check_interval(rule: Rule, interval: Estimate) -> Finding:
     lower, upper, margin = interval.lower, interval.upper, rule.margin or 0.0
     if rule.direction == "max":
         lower, upper = -upper, -lower
@@ -71,7 +71,8 @@ def hold_interval(rule: Rule, interval: Estimate) -> Finding:
 
 def with_labels(metric: Metric, evidence: RunEvidence, sample: LabelSample) -> Metric:
     """The counts for a count rule: a label overrules the judge, and a pass whose label is blank is in doubt."""
-    if cases := evidence.cases_after_labels:
+    cases = evidence.cases_after_labels
+    if cases:
         return replace(metric, observed=cases.observed, failures=cases.failed, missing=cases.missing)
     labelled_failing = evidence.labelled_failing
     failures = metric.failures + sample.judged_pass.failed + sample.unjudged.failed - sample.judged_fail.passed

@@ -8,7 +8,7 @@ from oloproof_pipeline.gate.evidence import Evidence, JudgeStatus, LabelSample, 
 from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
-from oloproof_pipeline.gate.rules import UNDECIDED, directed, hold, limits, wants_better, with_labels
+from oloproof_pipeline.gate.rules import UNDECIDED, check_limit, directed, limits, wants_better, with_labels
 from oloproof_pipeline.metrics.intervals.student import MIN_CASES
 
 ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy", "exclusions_exceed_policy"})
@@ -42,7 +42,7 @@ def _unconfirmed(failing: Mapping[Rule, Evidence], members: int, policy: Policy)
     if not failing:
         return []
     strict = policy.model_copy(update={"confidence_level": 1 - policy.alpha / members})
-    left = {rule: its for rule, its in failing.items() if hold(rule, _measure(rule, its, strict))[0] != "FAIL"}
+    left = {rule: its for rule, its in failing.items() if check_limit(rule, _measure(rule, its, strict))[0] != "FAIL"}
     confirmed = len(failing) - len(left)
     return _unconfirmed(left, members - confirmed, policy) if confirmed else list(left)
 
@@ -71,9 +71,10 @@ def decide_on_metric(
         insufficient_support=metric.observed - metric.duplicates < (rule.min_support or 0),
         too_few_for_approximate_method=metric.approximate and (units or metric.observed) < MIN_CASES,
     )
-    if doubts := gaps + _distrust(judges, policy) + too_few:
+    doubts = gaps + _distrust(judges, policy) + too_few
+    if doubts:
         return _decision(rule, metric, UNDECIDED, doubts, policy)
-    state, reason = hold(rule, metric)
+    state, reason = check_limit(rule, metric)
     return _decision(rule, metric, state, [reason], policy)
 
 

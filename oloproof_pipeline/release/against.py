@@ -74,8 +74,9 @@ def _against(verdicts: RunVerdicts, decision: Decision, labels: dict[str, RunLab
         limit = decision.ceiling if decision.ceiling is not None else -(decision.floor or 0.0)
         marks = {"beyond_limit": (statuses == PASS) & (badness > limit)}
     lost = np.logical_or.reduce([verdicts.lost(name) for name in definition.criteria or (None,)])
-    missing = statuses == MISSING
-    for why, marked in (marks | {"file_gone": missing & lost, "missing": missing}).items():
+    marks["file_gone"] = (statuses == MISSING) & lost
+    marks["missing"] = statuses == MISSING
+    for why, marked in marks.items():
         positions = np.flatnonzero(marked & unlisted)
         unlisted[positions] = False
         worst_first = positions[np.argsort(-badness[positions], kind="stable")]

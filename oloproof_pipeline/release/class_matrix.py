@@ -41,7 +41,7 @@ def class_matrices(store: Store, run: Run, slices: Slices | None = None) -> list
     pairs = [(one, other) for one in expected for other in output]
     if len(pairs) > 1:
         pairs = [(one, other) for one, other in pairs if one.partition(".")[2] == other.partition(".")[2]]
-    return [matrix for keys in pairs if (matrix := _matrix(slices, *keys))]
+    return list(filter(None, (_matrix(slices, *keys) for keys in pairs)))
 
 
 def _matrix(slices: Slices, expected_key: str, output_key: str) -> ClassMatrix | None:

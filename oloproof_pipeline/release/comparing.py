@@ -80,7 +80,8 @@ def compare_stored(
             f"Both names stand for {candidate.run_id}, and a run cannot be gated against itself. "
             "For the run before the latest, write latest~1."
         )
-    if unfinished := [run for run in (candidate, baseline) if run.status != "completed"]:
+    unfinished = [run for run in (candidate, baseline) if run.status != "completed"]
+    if unfinished:
         notes = [f"{run.run_id} is {run.status}, so it cannot be compared." for run in unfinished]
         return Comparison(candidate, baseline, policy.name, STOPPED, evidence="incomplete", notes=notes)
     new = RunVerdicts(store, candidate, None if allow_stale else changes)

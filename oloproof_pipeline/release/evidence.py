@@ -59,17 +59,25 @@ def _metric_evidence(
 ) -> Iterator[RunEvidence]:
     values = metric_values(verdicts, definition)
     judged = {name: labels[name] for name in definition.criteria if name in labels}
-    judges = [judge for name in judged if (judge := verdicts.judge_status(name))]
+    judges = list(filter(None, map(verdicts.judge_status, judged)))
     its_labels = metric_labels(verdicts, definition, judged) if judged else None
     # Labels are held against the pass or fail of a score, not against the score.
     graded = values.statuses if definition.spec.is_pass_rate or not judged else verdicts.statuses(next(iter(judged)))
     for scope in scopes:
         positions = np.arange(verdicts.run.rows) if scope is None else verdicts.slices.positions(scope)
+        if definition.reads == "every_replicate":
+            positions = _whole_cases(positions, verdicts.run.replicates)
         evidence = _measured(verdicts, definition, values, scope, positions, with_groups=bool(judged))
         if its_labels:
             evidence = replace(evidence, judge=judges[0], other_judges=tuple(judges[1:]), criteria=tuple(judged))
             evidence = _with_labels(evidence, graded, its_labels, positions, verdicts.run.replicates)
         yield evidence
+
+
+def _whole_cases(positions: Integers, replicates: int) -> Integers:
+    """A slice by output may hold only some of a case's replicates."""
+    cases = np.unique(positions // replicates)
+    return (cases[:, None] * replicates + np.arange(replicates)).ravel()
 
 
 def _measured(

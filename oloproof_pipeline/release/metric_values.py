@@ -78,11 +78,11 @@ def _call_values(verdicts: RunVerdicts, definition: MetricDefinition) -> MetricV
     # A call that fails quickly must not make the system look fast.
     failed = np.array([code is not None for code in codes], dtype=bool)[indexes]
     found = _numeric(np.where(failed, np.nan, waits), nothing, definition)
-    timed_out = np.array([code == TIMED_OUT for code in codes], dtype=bool)[indexes]
+    timed_out = np.array([code == TIMED_OUT for code in codes], dtype=bool)[indexes] & ~np.isnan(waits)
     if definition.spec.quantile is None or not timed_out.any():
         return found
     found.statuses[timed_out], found.values[timed_out] = PASS, np.inf
-    return MetricValues(found.statuses, found.values, None, float(np.nanmax(waits, initial=0.0)))
+    return MetricValues(found.statuses, found.values, None, float(np.nanmax(waits)))
 
 
 def _numeric(

@@ -128,7 +128,8 @@ class PairedRuns:
             sides = [side for side in (self._new, self._old) if criterion in side.versions]
             # Another model behind either run makes the difference partly the judge's.
             models = {model for side in sides for model in side.served_models(criterion)}
-            if judge := sides[0].labels.judge_status(criterion, sides[0].versions[criterion], models):
+            judge = self._new.labels.judge_status(criterion, sides[0].versions[criterion], models)
+            if judge:
                 judges[criterion] = judge
         return judges
 

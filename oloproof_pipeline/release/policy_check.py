@@ -1,6 +1,6 @@
 """Checking a policy's rules against the metrics that they name, before anything is paid for or decided."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -56,8 +56,7 @@ def check_rules(
         raise _error(policy, ("rules",), f"there is no rule for {subject}; add one with {kinds}.")
     for index, rule in enumerate(rules):
         if rule.metric in metrics:
-            if problem := _limit_problem(rule, metrics):
-                key, sentence = problem
+            for key, sentence in _limit_problems(rule, metrics[rule.metric].spec):
                 raise _error(policy, ("rules", index, key), f"{sentence} {_listed(metrics)}")
         elif rule.compares == comparing:
             raise _error(policy, ("rules", index, "metric"), _unknown(rule.metric, metrics) + hint)
@@ -79,17 +78,16 @@ def _listed(metrics: Mapping[str, MetricDefinition]) -> str:
     return f"The metrics are: {shortened(', '.join(metrics), 1000)}."
 
 
-def _limit_problem(rule: Rule, metrics: Mapping[str, MetricDefinition]) -> tuple[str, str] | None:
-    """The key at fault, and what is wrong with it."""
-    spec = metrics[rule.metric].spec
+def _limit_problems(rule: Rule, spec: MetricSpec) -> Iterator[tuple[str, str]]:
+    """Each key at fault, and what is wrong with it."""
     if rule.max_failures is not None and not spec.is_pass_rate:
         remedy = f"Use min or max, or count the failures of {rule.metric}{PASS_RATE_SUFFIX}, given a pass threshold."
-        return "max_failures", f"{rule.metric} is a number, so it has no failures to count. {remedy}"
+        yield "max_failures", f"{rule.metric} is a number, so it has no failures to count. {remedy}"
     for key in ("min", "max", "margin"):
         limit = getattr(rule, key)
-        if limit is not None and (sentence := _out_of_range(key, limit, rule.metric, spec)):
-            return key, sentence
-    return None
+        sentence = None if limit is None else _out_of_range(key, limit, rule.metric, spec)
+        if sentence:
+            yield key, sentence
 
 
 def _out_of_range(key: str, limit: float, metric: str, spec: MetricSpec) -> str | None:

@@ -105,7 +105,8 @@ def _placed(verdicts: RunVerdicts, drawn: list[Row], found: dict[str, list[int]]
         else:
             unplaced.append(row)
     for row in unplaced:
-        if positions := free[row["content_key"]]:
+        positions = free[row["content_key"]]
+        if positions:
             yield positions.pop(), row
 
 

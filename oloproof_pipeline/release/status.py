@@ -68,15 +68,28 @@ def run_answer(store: Store, run: Run) -> RunAnswer:
     if run.status != "completed":
         return RunAnswer(None, gating.STOPPED.exit_code)
     names = ("release_action", "exit_code")
-    gates = [(*gate, None) for gate in zip(*store.columns(DECISIONS, run.run_id, names), strict=True)]
+    rows = list(store.scan(DECISIONS, run.run_id, columns=names))
     for table in (COMPARISONS, PREFERENCES):
-        gates += zip(*store.columns(table, run.run_id, (*names, "baseline_run_id")), strict=True)
-    gates = [gate for gate in gates if gate[0]]
+        rows += store.scan(table, run.run_id, columns=(*names, "baseline_run_id"))
+    gated = [row for row in rows if row["release_action"]]
+    baselines = (row.get("baseline_run_id") for row in gated if row["release_action"] == "BLOCK")
     return RunAnswer(
-        max((action for action, _, _ in gates), key=_GRAVITY.index, default=None),
-        combine_exit_codes(code for _, code, _ in gates),
-        tuple(dict.fromkeys(baseline for action, _, baseline in gates if baseline and action == "BLOCK")),
+        max((row["release_action"] for row in gated), key=_GRAVITY.index, default=None),
+        combine_exit_codes(row["exit_code"] for row in gated),
+        tuple(dict.fromkeys(filter(None, baselines))),
     )
+
+
+def other_answers(store: Store, run: Run, policy: str | None) -> list[str]:
+    """Sentences for someone who is about to gate a run: the gate that this replaces, and comparisons that block it."""
+    sentences = [
+        f"Its comparison with {baseline} is BLOCK, which this gate does not lift."
+        for baseline in run_answer(store, run).blocked_against
+    ]
+    earlier = next(store.scan(DECISIONS, run.run_id, columns=("policy", "release_action")), None)
+    if earlier and earlier["policy"] != policy:
+        sentences.append(f"This replaces its gate under {earlier['policy']}, which was {earlier['release_action']}.")
+    return sentences
 
 
 def check_gate(project: Project, run: Run) -> Freshness[GateReport]:

@@ -1,6 +1,7 @@
 """A run's stored verdicts, read as arrays with one entry for each position."""
 
 import json
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -33,8 +34,9 @@ class RunVerdicts:
         self.labels = labels or LabelIndex(store)
         self.slices = Slices(store, run.run_id)
         stored = versions(store, run.run_id)
-        if absent := [criterion for criterion in run.criteria if criterion not in stored]:
-            raise RunStopped(f"{run.run_id} has no verdicts for {absent[0]}.")
+        for criterion in run.criteria:
+            if criterion not in stored:
+                raise RunStopped(f"{run.run_id} has no verdicts for {criterion}.")
         self.versions = {criterion: stored[criterion] for criterion in (*run.criteria, *stored)}
         self._statuses: dict[str, Statuses] = {}
         self._judges: dict[str, JudgeStatus | None] = {}
@@ -49,10 +51,8 @@ class RunVerdicts:
         scales = {criterion: self._scale(version) for criterion, version in self.versions.items()}
         definitions = evaluator_metrics(scales)
         for entry in self.settings.metrics:
-            try:
-                definitions[entry.id] = declared_metric(entry, scales)
-            except ConfigError:
-                continue
+            with suppress(ConfigError):
+                definitions.setdefault(entry.id, declared_metric(entry, scales))
         return definitions
 
     def version_of(self, definition: MetricDefinition) -> str:
@@ -84,8 +84,10 @@ class RunVerdicts:
     def statuses(self, criterion: str) -> Statuses:
         if criterion not in self._statuses:
             indexes, names = categories(self.store, VERDICTS, self.run.run_id, "status", str, criterion)
-            if unknown := set(names) - set(STATUS_CODES):
-                raise self._damaged(f"a verdict for {criterion} has the status {min(unknown)!r}")
+            for name in names:
+                # With no scale on record, a score would be counted as a pass.
+                if name not in STATUS_CODES or (name == "scored" and not self._scale(self.versions[criterion])):
+                    raise self._damaged(f"a verdict for {criterion} has the status {name!r}")
             codes = np.array([STATUS_CODES[name] for name in names], np.int8)
             statuses = codes[self.whole(indexes, f"verdicts for {criterion}")]
             statuses[self.lost(criterion) & (statuses != EXCLUDED)] = MISSING

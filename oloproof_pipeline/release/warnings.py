@@ -8,6 +8,7 @@ from oloproof_pipeline.config.metrics import MetricSettings
 from oloproof_pipeline.evaluators.scoring import OUT_OF_RANGE
 from oloproof_pipeline.gate.results import Decision, Metric
 from oloproof_pipeline.gate.wording import percent, quantity
+from oloproof_pipeline.metrics.definitions import PASS_RATE_SUFFIX
 from oloproof_pipeline.release.verdicts import RunVerdicts
 from oloproof_pipeline.store import arrays
 from oloproof_pipeline.store.runs import Run
@@ -17,7 +18,10 @@ from oloproof_pipeline.values import nearest, shortened
 
 
 def warnings_for(store: Store, run: Run, metrics: Sequence[Metric], decisions: Sequence[Decision]) -> list[str]:
-    overall = [metric for metric in metrics if metric.scope is None]
+    names = {metric.metric for metric in metrics}
+    # A score's pass rate would only repeat what is said of the score.
+    twins = {name + PASS_RATE_SUFFIX for name in names}
+    overall = [metric for metric in metrics if metric.scope is None and metric.metric not in twins]
     # A rule's slice can be mostly excluded where the whole run is not.
     gated_slices = dict.fromkeys(decision.metric for decision in decisions if decision.metric.scope)
     return [

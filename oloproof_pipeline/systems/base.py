@@ -2,9 +2,10 @@
 
 import re
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -116,10 +117,18 @@ class Runner(ABC):
 
     def execute(self, case: Case, run_id: str) -> Execution:
         """The call, tried again after a transient error, unless the system seems to be down."""
-        execution = self.call(case, run_id)
+        execution = self._timed_call(case, run_id)
         if execution.transient:
-            execution = self._retried(execution, lambda: self.call(case, run_id))
+            execution = self._retried(execution, lambda: self._timed_call(case, run_id))
         self._failures_in_a_row = self._failures_in_a_row + 1 if execution.transient else 0
+        return execution
+
+    def _timed_call(self, case: Case, run_id: str) -> Execution:
+        """A call that timed out has the wait as its latency, which a rule on a quantile needs in order to fail."""
+        started = time.perf_counter()
+        execution = self.call(case, run_id)
+        if execution.code == "system_timeout" and execution.latency_s is None:
+            return replace(execution, latency_s=time.perf_counter() - started)
         return execution
 
     def _retried(self, first: Execution, call: Callable[[], Execution]) -> Execution:

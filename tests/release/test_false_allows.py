@@ -91,7 +91,9 @@ def test_a_blocked_comparison_is_the_runs_answer_until_a_policy_says_otherwise(t
     assert folder.cli("compare", "latest", "latest", "--policy", "compare.yaml").code == 2
     assert answer(folder) == status.RunAnswer("ALLOW", 0)
     assert folder.cli("compare", "latest", "latest~1", "--policy", "compare.yaml").code == 1
-    assert (folder.cli("compare", "latest", "latest~1").code, folder.cli("gate", "latest").code) == (0, 0)
+    assert folder.cli("compare", "latest", "latest~1").code == 0
+    gated = folder.cli("gate", "latest")
+    assert (gated.code, f"Its comparison with {baseline} is BLOCK" in gated.out) == (0, True)
     assert answer(folder) == status.RunAnswer("BLOCK", 1, (baseline,))
 
 
@@ -130,6 +132,28 @@ def test_a_preview_keeps_the_runs_own_policy_even_once_its_file_is_gone(strict):
         freshness = status.check_gate(opened, run)
     assert (freshness.holds, "app.py" in freshness.drift[0]) == (True, True)
     assert strict.sql("SELECT policy, release_action FROM decisions_history") == [("strict.yaml", "BLOCK")]
+    assert "This replaces its gate under strict.yaml, which was BLOCK" in strict.cli("gate", "latest").out
+
+
+def test_a_file_that_a_python_evaluator_read_is_evidence(tmp_path):
+    app = """
+        from pathlib import Path
+        from oloproof.evaluators import evaluator
+
+        def f(case):
+            return "good"
+
+        @evaluator(criterion="ok", cacheable=True)
+        def same(case):
+            return Path(case.expected).read_text() == case.output
+    """
+    check = {"type": "python", "criterion": "ok", "callable": "app:same", "deterministic": True}
+    folder = project(tmp_path, app, [{"id": "a", "input": {}, "expected": "wanted.txt"}], check)
+    folder.write("wanted.txt", "good")
+    assert folder.evaluate().report.outcome.exit_code == 0
+    folder.write("wanted.txt", "better")
+    result = folder.cli("gate", "latest")
+    assert (result.code, "wanted.txt is not the recorded content" in result.out) == (5, True)
 
 
 def test_verdicts_that_do_not_add_up_to_the_runs_cases_are_damage(strict):

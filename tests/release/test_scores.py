@@ -1,11 +1,14 @@
 """Means, error rates, quantiles and replicates, from a project's files to its gate, comparison and tables."""
 
+import shutil
+
 import pytest
 
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release import cases, status
 from oloproof_pipeline.release.against import cases_against
 from tests.support.projects import Folder
+from tests.support.small import project
 
 APP = """
     from oloproof import current_case
@@ -15,6 +18,7 @@ APP = """
         here = current_case()
         version = here.config["version"]
         output = case[version]
+        here.usage(cost_usd=0.25)
         return output[here.replicate] if isinstance(output, list) else output
 
     @evaluator(criterion="quality", value_type="score", score_range=(0, 1))
@@ -86,6 +90,8 @@ def speech(tmp_path_factory):
         {"id": "p95", "type": "quantile", "source": "latency_ms", "quantile": 0.95},
         {"id": "median_gain", "type": "quantile", "source": "gain", "quantile": 0.5},
         {"id": "bounded_gain", "type": "mean", "source": "gain", "range": [0, 38], "unit": "dB"},
+        {"id": "cost", "type": "mean", "source": "cost_usd"},
+        {"id": "errors", "type": "mean", "source": "wer.errors"},
         {"id": "all_ok", "type": "every_criterion", "criteria": ["wer", "right"]},
     ]
     keys = {"metrics": metrics, "slices": ["expected.label", "output.label"], "min_slice_support": 5}
@@ -162,14 +168,29 @@ def test_slices_by_class_give_recall_precision_and_a_matrix(speech):
 
 def test_a_stored_gate_reads_back_as_it_was_decided_and_lists_the_worst_cases_first(speech):
     assert decide(speech, {"metric": "wer", "max": 0.095}).code == 3
-    with Project(speech.root) as project:
-        run = project.runs.find("latest")
-        freshness = status.check_gate(project, run)
-        stored = status.stored_report(project.store, run).report
+    with Project(speech.root) as opened:
+        run = opened.runs.find("latest")
+        freshness = status.check_gate(opened, run)
+        stored = status.stored_report(opened.store, run).report
         assert freshness.holds
         assert (stored.metrics, stored.outcome) == (freshness.now.metrics, freshness.now.outcome)
-        assert [case.position for case in cases_against(project.store, run, stored.outcome.decisions)] == [6, 3, 1]
-        assert cases.case_scores(project.store, run, "gain") == list(range(30, 40))
+        assert [case.position for case in cases_against(opened.store, run, stored.outcome.decisions)] == [6, 3, 1]
+        assert cases.case_scores(opened.store, run, "gain") == list(range(30, 40))
+
+
+def test_a_metric_reads_a_measurement_and_the_cost_of_a_reused_call(speech, tmp_path):
+    again = Folder(shutil.copytree(speech.root, tmp_path / "copy")).evaluate()
+    estimates = {metric.metric: metric.estimate for metric in again.report.metrics if metric.scope is None}
+    assert (again.work["outputs"].reused, estimates["cost"], estimates["errors"]) == (10, 0.25, 0.7)
+
+
+def test_a_call_that_timed_out_is_slower_than_all_others_and_one_that_failed_is_missing(tmp_path):
+    app = "import time\ndef f(case): time.sleep(case['seconds'])"
+    rows = [{"id": name, "input": {"seconds": seconds}} for name, seconds in (("fails", "x"), ("hangs", 60))]
+    folder = project(tmp_path, app, rows, timeout_s=1)
+    folder.configure(metrics=[{"id": "p50", "type": "quantile", "source": "latency_ms", "quantile": 0.5}])
+    _, p50 = folder.evaluate().report.metrics
+    assert (p50.observed, p50.missing, p50.estimate >= 1000) == (1, 1, True)
 
 
 def test_a_plan_ahead_says_what_a_score_rule_needs(speech):
@@ -211,5 +232,5 @@ def test_replicates_add_no_cases(renders):
     after = decide(renders, {"metric": "quality.pass_rate", "max_failures": 11})
     passing = metric(after, "quality.pass_rate")
     assert (after.code, passing["estimate"], passing["observed_failures"], passing["flaky"]) == (1, 3 / 48, 12, 3)
-    with Project(renders.root) as project:
-        assert cases.flaky_positions(project.store, project.runs.find("latest"), "quality") == [0, 4, 8]
+    with Project(renders.root) as opened:
+        assert cases.flaky_positions(opened.store, opened.runs.find("latest"), "quality") == [0, 4, 8]

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.status import check_gate
 from oloproof_pipeline.store.store import FORMAT
 from tests.support.projects import Folder
 
@@ -51,3 +53,8 @@ def test_a_store_of_a_newer_format_is_refused_and_not_touched(released, command)
     assert f"has format {FORMAT + 1}" in refused.err
     assert "Upgrade" in refused.err
     assert sorted(released.root.rglob("*")) == before
+
+
+def test_the_gates_that_format_1_recorded_are_still_current(released):
+    with Project(released.root) as project:
+        assert [check_gate(project, run).holds for run in project.runs.newest_first()] == [True, True]
