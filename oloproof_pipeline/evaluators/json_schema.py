@@ -43,8 +43,15 @@ class JsonSchema(OutputCheck):
         path = Path(uris.local_path(self._root, uris.portable(self._root, self.source)))
         try:
             return read_yaml(path).data if path.suffix in (".yaml", ".yml") else json.loads(path.read_bytes())
-        except (OSError, ValueError, ConfigError) as error:
-            raise ValueError(f"the schema {self.source} cannot be read: {getattr(error, 'strerror', error)}") from error
+        except ConfigError as error:
+            raise ValueError(str(error)) from error
+        except OSError as error:
+            raise ValueError(f"the schema {self.source} cannot be read: {error.strerror}") from error
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            raise ValueError(f"the schema {self.source} is not valid JSON at {place}") from error
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the schema {self.source} is not JSON text; save it as UTF-8") from error
 
     @cached_property
     def _validator(self) -> Any:

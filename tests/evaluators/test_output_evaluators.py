@@ -108,3 +108,12 @@ def test_a_projects_own_evaluator(catalogue):
 def test_contains_ignores_case_only_when_asked(options, status):
     subject = Subject("c", None, "straße", "A STRASSE.", {})
     assert Contains(type="contains", criterion="c", **options).evaluate(subject).status == status
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b'{"type":\n}', "not valid JSON at line 2, column 1"), (b'"caf\xe9"', "save it as UTF-8")]
+)
+def test_a_schema_file_that_cannot_be_read_is_named_with_the_cause(tmp_path, content, cause):
+    (tmp_path / "s.json").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        JsonSchema.model_validate({"type": "json_schema", "criterion": "c", "schema": str(tmp_path / "s.json")})
