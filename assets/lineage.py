@@ -2,10 +2,10 @@
 
 import dagster as dg
 
+from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store import tables
-
-from .names import Names
+from oloproof_pipeline.store.preference_tables import PREFERENCES
 
 _ASSETS = {
     "cases": ("execution", tables.CASES, "The run's own copy of the dataset."),
@@ -13,9 +13,10 @@ _ASSETS = {
     "media_records": ("execution", tables.MEDIA, "Every file that a case received or produced, by reference."),
     "label_sets": ("evaluation", tables.LABELS, "People's labels. They hold to a content, whichever run made it."),
     "judge_validations": ("release", tables.STANDINGS, "Where each judge stands against the labels."),
-    "metrics": ("release", tables.METRICS, "Each criterion's pass rate, with its confidence interval."),
+    "metrics": ("release", tables.METRICS, "Each pass rate, mean, ratio and quantile, with its interval."),
     "gate_decisions": ("release", tables.DECISIONS, "Whether the system may ship. Each rule is a check."),
     "comparisons": ("release", tables.COMPARISONS, "A scheduled run against its baseline, case by case."),
+    "preferences": ("release", PREFERENCES, "A pairwise judge's choice between a scheduled run and its baseline."),
 }
 _TYPES = {tables.TEXT: "text", tables.COUNT: "integer", tables.NUMBER: "number", tables.FLAG: "boolean"}
 

@@ -1,11 +1,14 @@
 """What a materialisation shows in the UI. Users' text goes in plain values and tables, never in Markdown."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
 
 import dagster as dg
 
+from oloproof_pipeline.assets.checks import DecidedRule
 from oloproof_pipeline.automation.links import workbench_url
 from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision, Metric
@@ -15,119 +18,130 @@ from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import STANDINGS, VERDICTS
 from oloproof_pipeline.values import shortened
 
-from .names import check_names
-
-if TYPE_CHECKING:
-    from oloproof_pipeline.release.comparing import Comparison
-    from oloproof_pipeline.release.gating import GateReport
-
 MAX_CASES = 10
 
-Metadata = dict[str, Any]
+Value = str | int | float | dg.UrlMetadataValue | dg.MarkdownMetadataValue | dg.TableMetadataValue
+Metadata = dict[str, Value]
 
 
-def link(store: Store, path: str) -> Metadata:
-    return {"workbench": dg.MetadataValue.url(f"{workbench_url(store)}/{path}")}
+def page(store: Store, path: str) -> dg.UrlMetadataValue:
+    return dg.MetadataValue.url(f"{workbench_url(store)}/{path}")
 
 
-def materialised(key: dg.AssetKey, tally: StepSummary, more: Metadata | None = None) -> dg.MaterializeResult[None]:
-    metadata = {"dagster/row_count": tally.rows} | (more or {})
-    return dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=dg.DataVersion(tally.digest))
+def work(summary: StepSummary | None) -> Metadata:
+    if summary is None:
+        return {}
+    shown: Metadata = {"rows reused": summary.reused, "rows computed": summary.computed.total()}
+    if summary.input_tokens or summary.output_tokens:
+        shown |= {"input tokens": summary.input_tokens, "output tokens": summary.output_tokens}
+    if summary.cost_usd is not None:
+        shown["cost (USD)"] = float(summary.cost_usd)
+    return shown
 
 
-def work(tally: StepSummary) -> Metadata:
-    metadata: Metadata = {"rows reused": tally.reused, "rows computed": tally.computed.total()}
-    if tally.input_tokens or tally.output_tokens:
-        metadata |= {"input tokens": tally.input_tokens, "output tokens": tally.output_tokens}
-    return metadata if tally.cost_usd is None else metadata | {"cost (USD)": float(tally.cost_usd)}
+def verdict_work_of(shown: Mapping[str, Any]) -> StepSummary:
+    """The reverse of `work`, for verdicts that were given in another process."""
+    return StepSummary(
+        rows=shown["dagster/row_count"],
+        reused=shown["rows reused"],
+        computed=+Counter(evaluated=shown["rows computed"]),
+        input_tokens=shown.get("input tokens", 0),
+        output_tokens=shown.get("output tokens", 0),
+        cost_usd=shown.get("cost (USD)"),
+    )
 
 
-def executions(tally: StepSummary) -> Metadata:
-    reasons = "; ".join(f"{count:,} because {why}" for why, count in tally.computed.items())
-    return work(tally) | ({"executed": reasons} if reasons else {})
+def executions(summary: StepSummary | None) -> Metadata:
+    shown = work(summary)
+    if summary and summary.computed:
+        shown["executed"] = "; ".join(f"{count:,} because {why}" for why, count in summary.computed.items())
+    return shown
 
 
 def verdicts(store: Store, run_id: str, criterion: str) -> Metadata:
-    """The evaluator's own rate, and the first cases that failed or are missing."""
-    statuses = store.columns(VERDICTS, run_id, ("status",), criterion)[0]
+    """The evaluator's own pass rate and mean score, and the first cases that failed or are missing."""
+    statuses, scores, weights = store.columns(VERDICTS, run_id, ("status", "score", "weight"), criterion)
     passed, failed, missing = map(statuses.count, ("pass", "fail", "missing"))
-    metadata: Metadata = {"passed": passed, "failed": failed, "missing": missing}
+    shown: Metadata = {"passed": passed, "failed": failed, "missing": missing}
     if passed + failed:
-        metadata["pass rate"] = passed / (passed + failed)
+        shown["pass rate"] = passed / (passed + failed)
+    given = [score for score in scores if score is not None]
+    if given:
+        shown["scored"] = len(given)
+    # A weighted score, such as an error rate, has no plain mean. `metrics` shows its ratio.
+    if given and not any(weights):
+        shown["mean score"] = fmean(given)
     if failed or missing:
-        troubled = (n for status in ("fail", "missing") for n, got in enumerate(statuses) if got == status)
-        rows = store.at(VERDICTS, run_id, itertools.islice(troubled, MAX_CASES), criterion)
+        positions = (n for wanted in ("fail", "missing") for n, status in enumerate(statuses) if status == wanted)
+        rows = store.at(VERDICTS, run_id, itertools.islice(positions, MAX_CASES), criterion)
+        # The workbench counts cases from 1.
         cells = [(n + 1, row["case_id"], row["status"], row["reason"] or "") for n, row in rows.items()]
         pages = f"{workbench_url(store)}/runs/{run_id}/cases"
-        metadata["failing cases"] = _table(("number", "case", "status", "reason"), cells)
-        metadata["their media"] = dg.MetadataValue.md(" · ".join(f"[case {n + 1}]({pages}/{n})" for n in rows))
-    return metadata | link(store, f"runs/{run_id}")
+        shown["failing cases"] = table(("number", "case", "status", "reason"), cells)
+        shown["their media"] = dg.MetadataValue.md(" · ".join(f"[case {n + 1}]({pages}/{n})" for n in rows))
+    return shown
 
 
-def standings(store: Store, run_id: str) -> Metadata:
+def judges(store: Store, run_id: str) -> Metadata:
     rows = store.rows(STANDINGS, run_id)
-    rates = {f"{row['criterion']} agreement": row["agreement"] for row in rows if row["agreement"] is not None}
-    cells = [(row["criterion"], row["status"], wording.percent(row["agreement"])) for row in rows]
-    return rates | {"judges": _table(("criterion", "status", "agreement"), cells)} if rows else {}
+    shown: Metadata = {
+        f"{row['criterion']} agreement": row["agreement"] for row in rows if row["agreement"] is not None
+    }
+    if rows:
+        cells = [(row["criterion"], row["status"], wording.percent(row["agreement"])) for row in rows]
+        shown["judges"] = table(("criterion", "status", "agreement"), cells)
+    return shown
 
 
-def figures(metrics: Sequence[Metric], *, paired: bool = False) -> Metadata:
+def run_metrics(metrics: Sequence[Metric]) -> Metadata:
     """Numbers, which the UI plots over runs, and the same with their intervals as a table."""
     whole = [metric for metric in metrics if metric.scope is None]
-    kind, counts = ("difference", wording.pairs_text) if paired else ("pass rate", wording.counts_text)
-    numbers = {f"{m.metric} {kind}": float(m.interval.estimate) for m in whole if m.interval.estimate is not None}
-    cells = [(metric.metric, _figure(metric, paired=paired), counts(metric)) for metric in whole]
-    return numbers | {"intervals": _table(("metric", kind, "cases"), cells)}
+    shown: Metadata = {_plot_name(metric): float(metric.estimate) for metric in whole if metric.estimate is not None}
+    cells = [(m.metric, wording.kind_text(m), wording.metric_text(m), wording.counts_text(m)) for m in whole]
+    return shown | {"intervals": table(("metric", "kind", "estimate", "cases"), cells)}
 
 
-def gate(result: "GateReport | Comparison") -> Metadata:
-    outcome, policy, evidence, notes = result.outcome, result.policy, result.evidence, result.notes
-    action = outcome.action if policy or outcome.exit_code else "nothing was gated"
-    metadata: Metadata = {"release action": action, "exit code": outcome.exit_code, "evidence": evidence}
-    if cells := [(d.rule_id, d.state, d.action, ", ".join(d.reasons)) for d in outcome.decisions]:
-        metadata |= {"policy": policy, "rules": _table(("rule", "state", "action", "reasons"), cells)}
-    return metadata | ({"notes": without_secrets(" ".join(notes))} if notes else {})
+def differences(metrics: Sequence[Metric]) -> Metadata:
+    whole = [metric for metric in metrics if metric.scope is None]
+    shown: Metadata = {f"{m.metric} difference": float(m.estimate) for m in whole if m.estimate is not None}
+    cells = [(m.metric, wording.kind_text(m), wording.change_text(m), wording.pairs_text(m)) for m in whole]
+    return shown | {"intervals": table(("metric", "kind", "difference", "cases"), cells)}
 
 
-def checks(
-    context: dg.AssetExecutionContext,
-    key: dg.AssetKey,
-    result: "GateReport | Comparison",
-    page: Metadata,
-    *,
-    paired: bool = False,
-) -> Iterator[dg.AssetCheckResult]:
-    """One for each decided rule that the code location knows. On stale evidence that blocks, none passes."""
-    names = check_names(decision.rule_id for decision in result.outcome.decisions)
-    outcome = result.outcome
-    stale = outcome.action == "BLOCK" and result.evidence == "stale"
-    for decision in outcome.decisions:
-        if dg.AssetCheckKey(key, names[decision.rule_id]) in context.selected_asset_check_keys:
-            blocks = stale or decision.action == "BLOCK"
-            yield dg.AssetCheckResult(
-                asset_key=key,
-                check_name=names[decision.rule_id],
-                passed=decision.state == "PASS" and not stale,
-                severity=dg.AssetCheckSeverity.ERROR if blocks else dg.AssetCheckSeverity.WARN,
-                metadata=_decision(decision, paired=paired) | ({"evidence": "stale"} if stale else {}) | page,
-            )
+def decided_rules(decisions: Sequence[Decision], interval_text: Callable[[Metric], str]) -> list[DecidedRule]:
+    return [
+        DecidedRule(
+            rule_id=decision.rule_id,
+            metric=decision.metric.metric + (f" [{decision.metric.scope}]" if decision.metric.scope else ""),
+            interval=interval_text(decision.metric),
+            state=decision.state,
+            action=decision.action,
+            reasons=decision.reasons,
+            next_step=decision.next_step,
+            failures=decision.metric.failures,
+        )
+        for decision in decisions
+    ]
 
 
-def _decision(decision: Decision, *, paired: bool) -> Metadata:
-    metric = decision.metric
-    metadata: Metadata = {"metric": f"{metric.metric} [{metric.scope}]" if metric.scope else metric.metric}
-    metadata |= {"state": decision.state, "reasons": ", ".join(decision.reasons), "failures": metric.failures}
-    metadata["interval"] = _figure(metric, paired=paired)
-    return metadata | ({"next step": decision.next_step} if decision.next_step else {})
+def gate(action: str | None, exit_code: int, evidence: str, policy: str | None, rules: list[DecidedRule]) -> Metadata:
+    shown: Metadata = {"release action": action or "nothing was gated", "exit code": exit_code, "evidence": evidence}
+    if policy and rules:
+        cells = [(rule.rule_id, rule.metric, rule.state, rule.action, ", ".join(rule.reasons)) for rule in rules]
+        shown |= {"policy": policy, "rules": table(("rule", "metric", "state", "action", "reasons"), cells)}
+    return shown
 
 
-def _figure(metric: Metric, *, paired: bool) -> str:
-    return (wording.difference_text if paired else wording.rate_text)(metric.interval)
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> dg.TableMetadataValue:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> dg.TableMetadataValue:
     texts = ([shortened(without_secrets(str(cell)), 300) for cell in row] for row in rows)
     return dg.MetadataValue.table(
         [dg.TableRecord(dict(zip(header, row, strict=True))) for row in texts],
         dg.TableSchema([dg.TableColumn(name) for name in header]),
     )
+
+
+def _plot_name(metric: Metric) -> str:
+    """Such as `fits pass rate` or `psnr mean (dB)`."""
+    kind = wording.kind_text(metric).partition(",")[0]
+    unit = f" ({metric.spec.unit})" if metric.spec.unit and not metric.spec.is_share else ""
+    return f"{metric.metric.removesuffix('.pass_rate')} {kind}{unit}"

@@ -1,13 +1,14 @@
 """One project's names in Dagster. Each begins with the project's, so that several can stand side by side."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import dagster as dg
 
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.values import slug
 
 
@@ -16,14 +17,22 @@ class Names:
     project: str
     config: Path
 
+    @classmethod
+    def of_project(cls, project: Project) -> Self:
+        return cls(project.config.suite.project, project.config_path)
+
     @property
     def prefix(self) -> str:
         return slug(self.project.replace("-", "_"))
 
+    @property
+    def runs_name(self) -> str:
+        return self.of("runs")
+
     @cached_property
     def runs(self) -> dg.DynamicPartitionsDefinition:
         """One partition is one evaluation run; its key is the run's id."""
-        return dg.DynamicPartitionsDefinition(name=self.of("runs"))
+        return dg.DynamicPartitionsDefinition(name=self.runs_name)
 
     def of(self, name: str) -> str:
         return f"{self.prefix}_{name}"
@@ -34,14 +43,10 @@ class Names:
     def verdicts(self, criterion: str) -> dg.AssetKey:
         return dg.AssetKey([self.prefix, "verdicts", slug(criterion)])
 
-    def judging(self, criteria: Iterable[str]) -> list[dg.AssetKey]:
+    def per_run(self, key: dg.AssetKey, deps: Sequence[dg.AssetKey], code_version: str | None = None) -> dg.AssetSpec:
+        return dg.AssetSpec(key, deps=deps, partitions_def=self.runs, skippable=True, code_version=code_version)
+
+    def backfill_keys(self, criteria: Iterable[str]) -> list[dg.AssetKey]:
         """What a backfill of these criteria materialises. With none, what decides a run again."""
         after = ("label_sets", "judge_validations", "metrics", "gate_decisions")
         return [*map(self.verdicts, criteria), *map(self.key, after)]
-
-
-def check_names(rule_ids: Iterable[str]) -> dict[str, str]:
-    """Each rule's asset check. Hyphens become underscores, unless two rules would then share a name."""
-    plain = {rule_id: rule_id.replace("-", "_") for rule_id in rule_ids}
-    shared = Counter(plain.values())
-    return {rule_id: slug(name if shared[name] == 1 else rule_id) for rule_id, name in plain.items()}

@@ -1,46 +1,50 @@
-"""The job that starts a run from the UI. A partitioned job would ask for a key that does not exist yet."""
+"""The job that starts a run from the UI. An asset job would ask for a partition that does not exist yet."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import dagster as dg
 
+from oloproof_pipeline.assets.evaluation import begin, hold
+from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.assets.states import Events, RunAssets
 from oloproof_pipeline.engine.run import Evaluation
-from oloproof_pipeline.project.project import Options, Project
+from oloproof_pipeline.resources.options import BRIEF, RunOptions
+from oloproof_pipeline.resources.projects import OpenProjects, Projects
 from oloproof_pipeline.store.runs import new_run_id
 
-from .names import Names
-
-if TYPE_CHECKING:
-    from resources.pipelines import BRIEF, STORE_TAG, Log, Pipelines, tags_of
-else:
-    from ..resources.pipelines import BRIEF, STORE_TAG, Log, Pipelines, tags_of
-
-SETTINGS = {
-    "fresh": dg.Field(bool, default_value=False, description="Execute every case again."),
-    "verify": dg.Field(bool, default_value=False, description="Hash every file, whatever its size and times say."),
-}
+DESCRIPTION = "Start a run, as `oloproof run` does."
 
 
-def new_run_job(names: Names, evaluate: Callable[[], dg.JobDefinition]) -> dg.JobDefinition:
-    @dg.op(name=names.of("start"), config_schema=SETTINGS, out=dg.Out(dg.Nothing))
-    def start(context: dg.OpExecutionContext) -> None:
-        """Add a partition, and materialise every asset for it."""
-        options = Options(trigger="ui", **context.op_config)
-        with Project(names.config, options, Log(context)) as project, project.lock():
-            run_id = new_run_id()
-            context.instance.add_dynamic_partitions(names.of("runs"), [run_id])
-            result = evaluate().execute_in_process(
-                instance=context.instance,
-                partition_key=run_id,
-                resources={"oloproof": Pipelines(Evaluation(project, run_id))},
-                tags=tags_of(options) | {STORE_TAG: str(project.store.home)},
-            )
-        context.add_output_metadata({"partition": run_id, "evaluation": dg.MetadataValue.dagster_run(result.run_id)})
+def new_run_job(names: Names) -> dg.JobDefinition:
+    @dg.op(name=names.of("start"), out=dg.Out(dg.Nothing))
+    def start(context: dg.OpExecutionContext, config: RunOptions, oloproof: Projects) -> Events:
+        """Evaluate the system, and report every asset for a new partition."""
+        yield from finish_new_run(context, names, begin_new_run(context, names, oloproof, config))
 
-    @dg.job(name=names.of("new_run"), config=BRIEF, executor_def=dg.in_process_executor)
+    @dg.job(name=names.of("new_run"), description=DESCRIPTION, config=BRIEF, executor_def=dg.in_process_executor)
     def new_run() -> None:
-        """Start a run, as `oloproof run` does."""
         start()
 
     return new_run
+
+
+def begin_new_run(
+    context: dg.OpExecutionContext, names: Names, projects: OpenProjects, config: RunOptions
+) -> Evaluation:
+    options = replace(config.applied_to(projects.options(context)), trigger="ui")
+    project = projects.project(names.config, context, options)
+    # The id is made under the lock, so that ids are in the order of the work.
+    projects.stack.enter_context(project.lock())
+    evaluation = projects.evaluation(names.config, context, new_run_id())
+    hold(context, names, projects, evaluation)
+    begin(context, names, evaluation)
+    context.log.info(f"The run is {evaluation.run_id}.")
+    return evaluation
+
+
+def finish_new_run(context: dg.OpExecutionContext, names: Names, evaluation: Evaluation) -> Events:
+    result = evaluation.run()
+    assets = RunAssets(names, evaluation.project.store, result.run_id, result.work)
+    for state in assets.of_completed(result.report.run, result.report.run.criteria):
+        yield from state.events(context.instance, result.run_id)
+    context.add_output_metadata({"partition": result.run_id})

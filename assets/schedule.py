@@ -1,63 +1,15 @@
-"""The scheduled regression eval: its comparison asset, its schedule, and the sensor that tells of a stopped run."""
+"""The schedule of the regression eval, and the sensors that tell its webhook of a run that did not succeed."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from oloproof_pipeline.assets.failures import failure_of
+from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.assets.sensors import is_launching, new_run_request
 from oloproof_pipeline.automation import alerts, regression
 from oloproof_pipeline.errors import OloproofError
 from oloproof_pipeline.project.project import Options, Project
-from oloproof_pipeline.store.runs import new_run_id
-
-from . import metadata
-from .evaluation import Context, Resource, Results, per_run, rule_checks
-from .failures import failure_of
-from .names import Names
-from .sensors import is_launching
-
-if TYPE_CHECKING:
-    from resources.pipelines import TAG, tags_of
-else:
-    from ..resources.pipelines import TAG, tags_of
-
-
-def comparison_asset(names: Names, loaded: Project) -> dg.AssetsDefinition:
-    key = names.key("comparisons")
-    specs = [per_run(names, key, [names.key("gate_decisions")])]
-    checks = rule_checks(names, key, regression.comparison_policy(loaded).policy.comparison_rules)
-
-    @dg.multi_asset(name=names.of("compare"), specs=specs, check_specs=checks, can_subset=True)
-    def compare(context: Context, oloproof: Resource) -> Results:
-        """Hold a run against the schedule's baseline, and tell the webhook if a scheduled run is blocked."""
-        project, run_id = oloproof.of(names.config, context), context.partition_key
-        found = regression.compare_with_baseline(project, run_id)
-        shown: metadata.Metadata = {"baseline": "none: no earlier run was allowed"}
-        if result := found.comparison:
-            page = metadata.link(project.store, f"compare/{run_id}/{result.baseline.run_id}")
-            shown = {"baseline": result.baseline.run_id} | page | metadata.figures(result.metrics, paired=True)
-            shown |= metadata.gate(result)
-        if found.warning:
-            context.log.warning(found.warning)
-            shown["warning"] = found.warning
-        if key in context.selected_asset_keys:
-            yield metadata.materialised(key, found.summary, shown)
-        if result:
-            yield from metadata.checks(context, key, result, page, paired=True)
-        if project.options.trigger == "schedule":
-            _tell_if_blocked(project, run_id)
-
-    return compare
-
-
-def _tell_if_blocked(project: Project, run_id: str) -> None:
-    """A webhook that does not take it fails the step, and the sensor of failed runs then tries once more."""
-    schedule = regression.schedule_of(project)
-    text = alerts.blocked_text(project.store, project.runs.get(run_id))
-    if schedule.webhook and text:
-        with project.config.at("schedule", "webhook"):
-            address = schedule.webhook_address()
-        alerts.post(address, text)
 
 
 def regression_schedule(names: Names, loaded: Project) -> dg.ScheduleDefinition:
@@ -74,11 +26,8 @@ def regression_schedule(names: Names, loaded: Project) -> dg.ScheduleDefinition:
             options = regression.scheduled_options(project)
             if warning := regression.overwrite_warning(project):
                 context.log.warning(warning)
-                tags[f"{TAG}warning"] = warning
-        run_id = new_run_id()
-        # Unlike a sensor, a schedule cannot ask the daemon to add it.
-        context.instance.add_dynamic_partitions(names.of("runs"), [run_id])
-        return dg.RunRequest(partition_key=run_id, tags=tags_of(options) | tags)
+                tags["warning"] = warning
+        return new_run_request(options, tags)
 
     try:
         return dg.ScheduleDefinition(
@@ -113,9 +62,8 @@ def webhook_sensors(names: Names, loaded: Project) -> list[dg.SensorDefinition]:
             if run.job_name != names.of("regression"):
                 return
             reason = str(failure_of(context.instance, run.run_id)) if status == dg.DagsterRunStatus.FAILURE else ""
-            alerts.post(
-                address, alerts.ended_text(names.config, names.project, str(context.partition_key), ending, reason)
-            )
+            run_id = str(context.partition_key)
+            alerts.post(address, alerts.ended_text(names.config, names.project, run_id, ending, reason))
 
         return tell
 

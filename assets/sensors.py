@@ -1,38 +1,33 @@
-"""The media sensor and the label sensor. Their rules are in `stages`."""
+"""The media sensor and the label sensor. Their rules are in `automation`."""
 
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import dagster as dg
 
+from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.automation import label_sensor, media_sensor
 from oloproof_pipeline.config.deployment import Watch
 from oloproof_pipeline.errors import OloproofError
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Options, Project
+from oloproof_pipeline.resources.options import PARTITION_TAG, TAG, tags_of
 from oloproof_pipeline.store.runs import new_run_id
-
-from .names import Names
-
-if TYPE_CHECKING:
-    from resources.pipelines import TAG, tags_of
-else:
-    from ..resources.pipelines import TAG, tags_of
 
 T = TypeVar("T")
 
 # Dagster ends a tick at 60 s.
 PATIENCE_S = 40
-# A launched run holds the project's turn by then, unless its process was lost.
+# A launched run holds the project lock by then, unless its process was lost.
 LAUNCH_S = 120
 _ON = dg.DefaultSensorStatus.RUNNING
 
 
 class BackgroundScan(Generic[T]):
-    """A look at the project. One that outlasts its tick, as over a huge file, goes on, and a later tick collects it."""
+    """A scan of the project. One that outlasts its tick, as over a huge file, goes on; a later tick collects it."""
 
     def __init__(self, names: Names, look: Callable[[Project, str | None], T]) -> None:
         self._names, self._look = names, look
@@ -48,7 +43,10 @@ class BackgroundScan(Generic[T]):
         except TimeoutError:
             return dg.SkipReason("Still looking.")
         self._pending = None
-        return dg.SkipReason(without_secrets(str(error))) if isinstance(error, OloproofError) else future.result()
+        if isinstance(error, OloproofError):
+            # The tick fails, which the UI shows in red, and keeps its cursor.
+            raise dg.Failure(without_secrets(str(error)))
+        return future.result()
 
     def _work(self, cursor: str | None, future: Future[T]) -> None:
         try:
@@ -81,14 +79,9 @@ def build_media_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
         tick, options = found
         if tick.changed is None:
             return dg.SensorResult(skip_reason=tick.message, cursor=tick.cursor)
-        run_id = new_run_id()
         kinds = ", ".join(f"{kind}: {count}" for kind, count in tick.changed.kinds.items())
-        tags = tags_of(options) | {f"{TAG}changed": tick.changed.text, f"{TAG}changes": kinds}
-        return dg.SensorResult(
-            [dg.RunRequest(partition_key=run_id, tags=tags)],
-            cursor=tick.cursor,
-            dynamic_partitions_requests=[names.runs.build_add_request([run_id])],
-        )
+        request = new_run_request(options, {"changed": tick.changed.text, "changes": kinds})
+        return dg.SensorResult([request], cursor=tick.cursor)
 
     return media
 
@@ -118,8 +111,14 @@ def build_label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
     return labels
 
 
+def new_run_request(options: Options, tags: dict[str, str]) -> dg.RunRequest:
+    """The partition is only a tag until the run adds it."""
+    own = {TAG + name: text for name, text in tags.items()}
+    return dg.RunRequest(tags={PARTITION_TAG: new_run_id(), **tags_of(options), **own})
+
+
 def is_launching(instance: dg.DagsterInstance, names: Names, *jobs: str) -> bool:
-    """Whether a run of one of these jobs is queued or young. Later it holds the turn, which the store sees."""
+    """Whether a run of one of these jobs is queued or young. Later it holds the lock, which the store sees."""
     status = dg.DagsterRunStatus
     records = instance.get_run_records(dg.RunsFilter(statuses=[status.QUEUED, status.STARTING, status.STARTED]))
     return any(

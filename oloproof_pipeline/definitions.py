@@ -1,69 +1,118 @@
 """Joins `assets` and `resources` for one project folder."""
 
 import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
 
 from oloproof_pipeline.assets.evaluation import evaluation_assets
 from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.assets.release import release_assets
 from oloproof_pipeline.engine.run import Evaluation
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.resources.pipelines import BRIEF, Pipelines, oloproof, tags_of
-from oloproof_pipeline.resources.pipelines import QUIET as QUIET
-from oloproof_pipeline.resources.pipelines import STORE_TAG as STORE_TAG
+from oloproof_pipeline.resources.metrics import METRICS_IO, metrics_io_manager
+from oloproof_pipeline.resources.options import BRIEF, options_of
+from oloproof_pipeline.resources.projects import SHARDS_IO, OpenProjects, ProjectsResource
+
+# Definitions that share a resource's key can be merged only if they share the object too.
+_RESOURCES = {"oloproof": ProjectsResource(), METRICS_IO: metrics_io_manager}
+_CLUSTER_RESOURCES = {**_RESOURCES, SHARDS_IO: dg.FilesystemIOManager()}
 
 
 def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
     """Everything that a deployment needs for one project. `project_dir` may also be its YAML file."""
     # Imported here, since a command needs none of them.
-    from oloproof_pipeline.assets import lineage, new_run, schedule, sensors
+    from oloproof_pipeline.assets import comparisons, lineage, reporting, schedule, sensors
 
     with Project(Path(project_dir)) as loaded:
-        names, suite = names_of(loaded), loaded.config.suite
-        assets = evaluation_assets(names, loaded)
+        names, suite = Names.of_project(loaded), loaded.config.suite
+        executor = executor_of(loaded)
+        assets = _run_assets(names, loaded, sharded=bool(suite.cluster))
+        job = partial(dg.define_asset_job, config=BRIEF, executor_def=executor)
         jobs = [
-            _job(names, "evaluate", _keys(assets), "Every asset of one run, from its cases to its gate."),
-            _job(names, "decide_again", names.judging([]), "A past run's gate, on today's labels and policy."),
-            new_run.new_run_job(names, lambda: definitions.resolve_job_def(names.of("evaluate"))),
+            job(names.of("evaluate"), _keys(assets), description="Every asset of one run, from its cases to its gate."),
+            job(
+                names.of("decide_again"),
+                names.backfill_keys([]),
+                description="A past run's gate, on today's labels and policy.",
+                executor_def=dg.in_process_executor,
+            ),
         ]
-        watchers = [sensors.build_label_sensor(names, suite.watch)]
-        watchers += [sensors.build_media_sensor(names, suite.watch)] if suite.watch.enabled else []
+        watchers = [sensors.build_label_sensor(names, suite.watch), reporting.build_decision_sensor(names, suite.watch)]
+        if suite.watch.enabled:
+            watchers.append(sensors.build_media_sensor(names, suite.watch))
         schedules = []
         if suite.schedule:
-            assets.append(schedule.comparison_asset(names, loaded))
-            jobs.append(_job(names, "regression", _keys(assets), "A run, and its comparison with the baseline."))
+            assets += comparisons.comparison_assets(names, loaded)
+            jobs.append(job(names.of("regression"), _keys(assets), description="A run, compared with the baseline."))
             schedules.append(schedule.regression_schedule(names, loaded))
-            watchers += schedule.webhook_sensors(names, loaded) if suite.schedule.webhook else []
-        definitions: dg.Definitions = dg.Definitions(
+            if suite.schedule.webhook:
+                watchers += schedule.webhook_sensors(names, loaded)
+        return dg.Definitions(
             assets=lineage.described(names, loaded, assets),
-            jobs=jobs,
+            jobs=[*jobs, _new_run_job(names, loaded, executor)],
             sensors=watchers,
             schedules=schedules,
-            resources={"oloproof": oloproof},
+            resources=_CLUSTER_RESOURCES if suite.cluster else _RESOURCES,
         )
-    return definitions
 
 
-def command_job(evaluation: Evaluation) -> tuple[dg.JobDefinition, str, dict[str, str]]:
-    """The job that a command executes in its own process, the name of its partitions, and its tags."""
-    project = evaluation.project
-    names = names_of(project)
-    assets = evaluation_assets(names, project)
-    jobs = [_job(names, "evaluate", _keys(assets), config=None)]
-    definitions = dg.Definitions(assets=assets, jobs=jobs, resources={"oloproof": Pipelines(evaluation)})
-    return definitions.resolve_job_def(names.of("evaluate")), names.runs.name, tags_of(project.options)
+def executor_of(project: Project, *, caller_holds_lock: bool = False) -> dg.ExecutorDefinition:
+    """Either way one process holds the project lock from a run's first step to its last."""
+    if not project.config.suite.cluster:
+        return dg.in_process_executor
+    check_cluster_extra(project)
+    from oloproof_pipeline.resources.cluster import cluster_executor
+
+    partitions = Names.of_project(project).runs_name
+    return cluster_executor(project.config_path, partitions, caller_holds_lock=caller_holds_lock)
 
 
-def names_of(project: Project) -> Any:
-    return Names(project.config.suite.project, project.config_path)
+def check_cluster_extra(project: Project) -> None:
+    if not all(map(find_spec, ("dagster_celery", "redis"))):
+        problem = 'it needs the cluster extra: in the checkout, run `pip install ".[cluster]"`.'
+        raise project.config.document.error(("cluster",), problem)
 
 
-def _keys(assets: list[dg.AssetsDefinition]) -> list[dg.AssetKey]:
+def command_job(evaluation: Evaluation, projects: OpenProjects) -> dg.JobDefinition:
+    """The job that a command executes in its own process."""
+    names = Names.of_project(evaluation.project)
+    assets = _run_assets(names, evaluation.project, sharded=False)
+    job = dg.define_asset_job(names.of("evaluate"), _keys(assets))
+    resources = {**_RESOURCES, "oloproof": projects}
+    return dg.Definitions(assets=assets, jobs=[job], resources=resources).resolve_job_def(job.name)
+
+
+def cluster_command_job(config_path: str, tags: Mapping[str, str]) -> dg.JobDefinition:
+    """The job that a command hands to the workers. Each of them builds it again by calling this."""
+    with Project(Path(config_path), options_of(tags)) as loaded:
+        names = Names.of_project(loaded)
+        executor = executor_of(loaded, caller_holds_lock=True)
+        assets = _run_assets(names, loaded, sharded=True)
+    job = dg.define_asset_job(names.of("evaluate"), _keys(assets), executor_def=executor)
+    return dg.Definitions(assets=assets, jobs=[job], resources=_CLUSTER_RESOURCES).resolve_job_def(job.name)
+
+
+def _run_assets(names: Names, loaded: Project, *, sharded: bool) -> list[dg.AssetsDefinition]:
+    if not sharded:
+        return [evaluation_assets(names, loaded), *release_assets(names, loaded)]
+    from oloproof_pipeline.assets.shards import sharded_assets
+
+    return [sharded_assets(names, loaded), *release_assets(names, loaded)]
+
+
+def _new_run_job(names: Names, loaded: Project, executor: dg.ExecutorDefinition) -> dg.JobDefinition:
+    if loaded.config.suite.cluster:
+        from oloproof_pipeline.assets.shards import sharded_new_run_job
+
+        return sharded_new_run_job(names, executor)
+    from oloproof_pipeline.assets.new_run import new_run_job
+
+    return new_run_job(names)
+
+
+def _keys(assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetKey]:
     return [key for asset in assets for key in asset.keys]
-
-
-def _job(names: Any, name: str, keys: list[dg.AssetKey], description: str | None = None, config: Any = BRIEF) -> Any:
-    """In one process, which then holds the project's turn from a run's first step to its last."""
-    return dg.define_asset_job(names.of(name), keys, config, description, executor_def=dg.in_process_executor)

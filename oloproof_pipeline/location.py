@@ -8,8 +8,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from oloproof_pipeline.definitions import build_definitions
+from oloproof_pipeline.definitions import build_definitions, executor_of
 from oloproof_pipeline.examples import copy_example
+from oloproof_pipeline.project.project import Project
 
 EXAMPLE_FOLDER = ".example"
 
@@ -17,9 +18,11 @@ EXAMPLE_FOLDER = ".example"
 @dg.definitions
 def defs() -> dg.Definitions:
     """The project that OLOPROOF_PROJECT names, or else a copy of the example in the current folder."""
-    project = build_definitions(os.environ.get("OLOPROOF_PROJECT") or _example())
-    # Also for assets that are materialised from the graph: a process for each step would cost seconds.
-    return dg.Definitions.merge(project, dg.Definitions(executor=dg.in_process_executor))
+    place = Path(os.environ.get("OLOPROOF_PROJECT") or _example())
+    # For assets that are materialised from the graph. Dagster's default, a process for each step, would cost seconds.
+    with Project(place) as project:
+        executor = executor_of(project)
+    return dg.Definitions.merge(build_definitions(place), dg.Definitions(executor=executor))
 
 
 def _example() -> Path:

@@ -1,37 +1,82 @@
 """The Celery app of the project in the current folder, or of the one that OLOPROOF_PROJECT names.
 
-celery -A oloproof_pipeline.worker worker --concurrency 1
+    celery -A oloproof_pipeline.worker worker --concurrency 1
+
+It is dagster-celery's app, with one thing added: the workers send a dead worker's task again. Celery alone does that
+only after a fixed time, which must outlast the longest task.
 """
 
 import os
-from contextlib import ExitStack
+import threading
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from celery.signals import task_postrun, task_prerun  # type: ignore[import-untyped]
-from dagster_celery.tasks import create_task
+import redis
+from celery import Task, signals
+from celery.exceptions import WorkerLostError
+from celery.worker.request import Request
+from dagster_celery.app import app
 
-from oloproof_pipeline.errors import OloproofError
+# Each step runs in a new fork of this process, and would otherwise import the definitions' modules again.
+import oloproof_pipeline.definitions  # noqa: F401
+from oloproof_pipeline.errors import OloproofError, RunStopped
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.resources.cluster import Broker
+from oloproof_pipeline.resources.broker import Broker, StartedTask
+from oloproof_pipeline.resources.projects import WORKER_VARIABLE
+
+TRIES = 3
 
 try:
     _broker = Broker(Project(Path(os.environ.get("OLOPROOF_PROJECT") or ".")).config)
 except OloproofError as error:
     raise SystemExit(f"Error: {error}") from None
-
-app = _broker.celery()
-execute_plan = create_task(app)
-_heartbeats: dict[str, ExitStack] = {}
+_current_task = ExitStack()
 
 
-def _begin(task_id: str, **_: Any) -> None:
-    _heartbeats.setdefault(task_id, ExitStack()).enter_context(_broker.heartbeat(task_id))
+class RetriedRequest(Request):  # type: ignore[misc]
+    def on_failure(self, exc_info: Any, send_failed_event: bool = True, return_ok: bool = False) -> None:
+        """A task whose process was killed has not failed yet: its heartbeat ends, and it is sent again."""
+        if not issubclass(exc_info.type, WorkerLostError):
+            super().on_failure(exc_info, send_failed_event, return_ok)
 
 
-def _end(task_id: str, **_: Any) -> None:
-    _heartbeats.pop(task_id).close()
+def _begin(task_id: str, task: Task, kwargs: dict[str, Any], **_: Any) -> None:
+    _current_task.enter_context(_broker.working_on(StartedTask(task_id, task.name, kwargs, task.request.retries)))
+    # The step loads the code location, which reads this.
+    os.environ["OLOPROOF_PROJECT"] = _broker.announced() or "."
+    os.environ[WORKER_VARIABLE] = "1"
 
 
-task_prerun.connect(_begin)
-task_postrun.connect(_end)
+def _end(**_: Any) -> None:
+    _current_task.close()
+
+
+def _resend_lost_tasks() -> None:
+    while True:
+        time.sleep(_broker.beat_s)
+        with suppress(redis.RedisError):
+            for task in _broker.claim_lost_tasks():
+                if task.retries + 1 < TRIES:
+                    app.send_task(task.name, kwargs=task.kwargs, task_id=task.id, retries=task.retries + 1)
+                else:
+                    app.backend.mark_as_failure(task.id, RunStopped(f"A step lost its worker {TRIES} times."))
+
+
+def _start_watching(**_: Any) -> None:
+    threading.Thread(target=_resend_lost_tasks, daemon=True).start()
+
+
+app.conf.update(
+    broker_url=_broker.address,
+    result_backend=_broker.address,
+    task_annotations={"*": {"Request": RetriedRequest}},
+    # A busy worker holds no second task, which would wait for it or die with it.
+    worker_disable_prefetch=True,
+    # Dagster keeps the definitions that a process has loaded, and the project's files may change between runs.
+    worker_max_tasks_per_child=1,
+)
+signals.task_prerun.connect(_begin)
+signals.task_postrun.connect(_end)
+signals.worker_ready.connect(_start_watching)

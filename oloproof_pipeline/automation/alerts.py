@@ -14,6 +14,7 @@ from oloproof_pipeline.gate import wording
 from oloproof_pipeline.gate.results import Decision
 from oloproof_pipeline.network.client import http_client
 from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.preferences.stored import stored_preferences
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.rows import decision_of
 from oloproof_pipeline.store.runs import Run
@@ -31,8 +32,11 @@ Ending = Literal["stopped", "was cancelled"]
 
 
 def blocked_text(store: Store, run: Run) -> str | None:
-    """None if neither the run's stored gate nor its comparison blocks."""
+    """None unless the run's stored gate, comparison or preference blocks."""
     lines = list(dict.fromkeys(_gate_lines(store, run) + _comparison_lines(store, run)))
+    for preference in stored_preferences(store, run.run_id):
+        if preference.action == "BLOCK":
+            lines.append(f"{preference.headline} against {preference.baseline_run_id}")
     if not lines:
         return None
     more = [f"And {len(lines) - MAX_LINES} more."] if lines[MAX_LINES:] else []
@@ -93,7 +97,7 @@ def _gate_lines(store: Store, run: Run) -> list[str]:
 
 
 def _comparison_lines(store: Store, run: Run) -> list[str]:
-    baseline = baselines.first_compared_with(store, run)
+    baseline = baselines.first_compared_with(store, run.run_id)
     if baseline is None:
         return []
     rows = [row for row in store.rows(COMPARISONS, run.run_id, baseline) if row["release_action"] == "BLOCK"]

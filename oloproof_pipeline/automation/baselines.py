@@ -7,6 +7,7 @@ from pathlib import Path
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.store.preference_tables import PREFERENCES
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store, scan_file
 from oloproof_pipeline.store.tables import COMPARISONS, DECISIONS, VERDICTS
@@ -66,20 +67,20 @@ def named_baseline(project: Project, name: str, before: str | None) -> Run:
     return run
 
 
-def first_compared_with(store: Store, run: Run) -> str | None:
+def first_compared_with(store: Store, run_id: str) -> str | None:
     """The baseline of a run's first comparison."""
-    for file in store.history(COMPARISONS, run.run_id):
+    for file in store.history(COMPARISONS, run_id):
         return str(_first_row(file)["baseline_run_id"])
     return None
 
 
 def _comparison_blocked(store: Store, run: Run) -> bool:
-    """By the first gated comparison with each other run, so that repeating it after a backfill changes nothing."""
-    actions: dict[str, str] = {}
-    for file in store.history(COMPARISONS, run.run_id):
+    """By its first gated comparison or preference against each run, so that a backfill changes nothing."""
+    actions: dict[tuple[str, str | None], str] = {}
+    for file in [*store.history(COMPARISONS, run.run_id), *store.history(PREFERENCES, run.run_id)]:
         row = _first_row(file)
         if row["release_action"]:
-            actions.setdefault(row["baseline_run_id"], row["release_action"])
+            actions.setdefault((row["baseline_run_id"], row.get("criterion")), row["release_action"])
     return "BLOCK" in actions.values()
 
 

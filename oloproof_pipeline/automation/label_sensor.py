@@ -1,7 +1,6 @@
 """The label sensor's rules: which runs' gates new labels or a validation bear on."""
 
 import json
-import os
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -9,7 +8,6 @@ from typing import NamedTuple, Self
 
 from oloproof_pipeline.errors import OloproofError
 from oloproof_pipeline.labels.index import LabelIndex
-from oloproof_pipeline.media import uris
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.gating import current_labels_digest
 from oloproof_pipeline.store.runs import Run
@@ -82,10 +80,3 @@ def is_affected(project: Project, run: Run, ledger: LabelIndex) -> bool:
         with suppress(OloproofError):
             return bool(current_labels_digest(project.store, run, ledger) != decided[0])
     return False
-
-
-def last_policy(project: Project, run_id: str) -> str | None:
-    """The path of the policy that last decided a run, if that file is still there."""
-    names = project.store.columns(DECISIONS, run_id, ("policy",))[0]
-    path = uris.local_path(project.root, names[0]) if names else ""
-    return path if os.path.isfile(path) else None

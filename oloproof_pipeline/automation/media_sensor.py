@@ -16,13 +16,12 @@ from oloproof_pipeline.engine.questions import is_judge
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.policy_check import check_policy
-from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.runs import INTERRUPTED, Run
 from oloproof_pipeline.store.tables import VERDICTS
 from oloproof_pipeline.values import digest_of
 
 SCAN_S = 15
 AT_WORK = "A run is at work."
-INTERRUPTED = "It was interrupted."
 # A file that changes during one run may be a person's second save. If it does during the next too, the runs change it.
 MAX_REPEATS = 1
 

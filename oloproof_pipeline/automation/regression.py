@@ -10,14 +10,15 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.preferences import preferring
+from oloproof_pipeline.preferences.deciding import Preference
 from oloproof_pipeline.project.config import PolicyFile
-from oloproof_pipeline.project.project import Options, Project, StepSummary
+from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.release import comparing
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import MEDIA
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
-from oloproof_pipeline.values import digest_of
 
 _REMEDY = "Write under current_case().output_dir, which is new for each execution."
 
@@ -26,7 +27,6 @@ _REMEDY = "Write under current_case().output_dir, which is new for each executio
 class Regression:
     """`comparison` is None where there is no baseline yet."""
 
-    summary: StepSummary
     comparison: comparing.Comparison | None
     warning: str | None = None
 
@@ -53,20 +53,33 @@ def check_schedule(project: Project) -> None:
     """Refuse now what would otherwise fail only after the whole run was paid for."""
     comparison_policy(project).check(project.config.evaluators, comparing=True)
     _named_baseline(project, None)
+    prefer = schedule_of(project).prefer
+    if prefer:
+        policy = preference_policy(project)
+        with project.config.at("schedule", "prefer"):
+            preferring.check_preference(project, prefer.judge, policy)
+
+
+def preference_policy(project: Project) -> PolicyFile:
+    prefer = schedule_of(project).prefer
+    with project.config.at("schedule", "prefer", "policy"):
+        return project.read_policy(prefer.policy if prefer else None)
+
+
+def prefer_to_baseline(project: Project, run_id: str) -> Preference | None:
+    """None where there is no baseline yet, or no `schedule.prefer` any more."""
+    prefer, baseline = schedule_of(project).prefer, _baseline_of(project, run_id)
+    if prefer is None or baseline is None:
+        return None
+    return preferring.prefer(project, project.runs.get(run_id), baseline, prefer.judge, preference_policy(project))
 
 
 def compare_with_baseline(project: Project, run_id: str) -> Regression:
-    """A run that is compared again keeps the baseline that it had."""
-    candidate = project.runs.get(run_id)
-    earlier = baselines.first_compared_with(project.store, candidate)
-    if earlier:
-        baseline: Run | None = project.runs.get(earlier)
-    else:
-        baseline = _named_baseline(project, run_id) or next(baselines.baselines(project, run_id), None)
+    candidate, baseline = project.runs.get(run_id), _baseline_of(project, run_id)
     if baseline is None:
-        return Regression(StepSummary(0, digest_of([])), None)
-    summary, comparison = comparing.compare(project, candidate, baseline, comparison_policy(project))
-    return Regression(summary, comparison, _overwritten_warning(project, candidate, baseline))
+        return Regression(None)
+    _, comparison = comparing.compare(project, candidate, baseline, comparison_policy(project))
+    return Regression(comparison, _overwritten_warning(project, candidate, baseline))
 
 
 def overwrite_warning(project: Project) -> str | None:
@@ -100,6 +113,16 @@ def _policy(project: Project) -> PolicyFile:
         return project.read_policy(POLICY_FILE if os.path.lexists(project.root / POLICY_FILE) else None)
     with project.config.at("schedule", "policy"):
         return project.read_policy(name)
+
+
+def _baseline_of(project: Project, run_id: str) -> Run | None:
+    """A run that is compared again keeps the baseline that it had."""
+    earlier = baselines.first_compared_with(project.store, run_id)
+    if earlier:
+        return project.runs.get(earlier)
+    baseline = _named_baseline(project, run_id) or next(baselines.baselines(project, run_id), None)
+    # A backfill over every partition also meets the named baseline itself.
+    return baseline if baseline and baseline.run_id != run_id else None
 
 
 def _named_baseline(project: Project, before: str | None) -> Run | None:

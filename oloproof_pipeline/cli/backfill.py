@@ -1,21 +1,18 @@
 """oloproof backfill"""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oloproof_pipeline.automation.label_sensor import last_policy
 from oloproof_pipeline.cli.console import one_line, say, say_json
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, opened
-from oloproof_pipeline.engine.backfill import BackfillEstimate, estimate_backfill, runs_to_backfill
-from oloproof_pipeline.engine.run import Evaluation
-from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
+from oloproof_pipeline.engine.backfill import BackfillEstimate, estimate_backfill, prepare_backfill
+from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.release.policy_check import check_policy
-from oloproof_pipeline.store.runs import Run
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.deploy.backfill import Backfilled
 
 RUNS_HELP = "These runs, with spaces or commas between. By default, all that lack today's version."
 
@@ -36,23 +33,20 @@ def backfill(
         raise ConfigError(f"{more_runs[0]} follows no option. Name runs with --runs, and repeat --criterion for each.")
     criteria = list(dict.fromkeys(criterion))
     with opened(config, policy, trigger="backfill") as project:
-        chosen = runs_to_backfill(project, criteria, names)
-        project.config.preflight(criteria)
-        if policy:
-            check_policy(project.config, project.policy)
+        chosen = prepare_backfill(project, criteria, names, None if dry_run else max_judge_calls)
         if dry_run:
             _say_estimate(estimate_backfill(project, criteria, chosen), as_json=as_json)
             return
-        if max_judge_calls is not None:
-            _hold_to_cap(estimate_backfill(project, criteria, chosen).judge_calls, max_judge_calls)
+        from oloproof_pipeline.deploy.backfill import backfill_runs
+
         results = []
-        for result in _backfill(project, criteria, chosen):
+        for result in backfill_runs(project, criteria, chosen):
             results.append(result)
             if not as_json:
                 say(one_line(_text(result)), states=True)
-    stopped = sum(result["error"] is not None for result in results)
+    stopped = sum(result.error is not None for result in results)
     if as_json:
-        say_json({"runs": results})
+        say_json({"runs": [asdict(result) for result in results]})
     elif not results:
         say(one_line(f"Nothing to do: no completed run lacks today's version of {', '.join(criteria)}."))
     else:
@@ -61,41 +55,12 @@ def backfill(
     raise typer.Exit(RunStopped.exit_code if stopped else 0)
 
 
-def _backfill(shared: Project, criteria: list[str], runs: list[Run]) -> Iterator[dict[str, Any]]:
-    from oloproof_pipeline.deploy import launch
-
-    for run in runs:
-        with shared.beside(shared.config_path.name) as project:
-            policy = shared.options.policy or last_policy(project, run.run_id)
-            project.options = replace(shared.options, policy=policy)
-            action = error = None
-            evaluation = Evaluation(project, run.run_id)
-            try:
-                launch.backfill(evaluation, criteria)
-                report = evaluation.result().report
-                action = report.outcome.action if report.policy else None
-            except BaseException as raised:
-                failure = evaluation.error or raised
-                if not isinstance(failure, OloproofError):
-                    raise (failure if isinstance(failure, Exception) else KeyboardInterrupt()) from None
-                error = str(failure)
-            project.progress.end()
-            tallies = evaluation.work.values()
-            work = {"computed": sum(t.computed.total() for t in tallies), "reused": sum(t.reused for t in tallies)}
-            yield {"run_id": run.run_id, **work, "release_action": action, "error": error}
-
-
-def _text(result: dict[str, Any]) -> str:
-    work = f"{result['computed']:,} new, {result['reused']:,} reused"
-    if result["error"]:
-        judged = f"{work}, but not decided again" if result["computed"] or result["reused"] else "stopped"
-        return f"{result['run_id']}: {judged}: {result['error']}"
-    return f"{result['run_id']}: {work}" + (f" · Gate: {result['release_action']}" if result["release_action"] else "")
-
-
-def _hold_to_cap(calls: int, cap: int) -> None:
-    if calls > cap:
-        raise RunStopped(f"The backfill needs {quantity(calls, 'judge call')}, above the cap of {cap:,}. It made none.")
+def _text(result: "Backfilled") -> str:
+    work = f"{result.computed:,} new, {result.reused:,} reused"
+    if result.error:
+        judged = f"{work}, but not decided again" if result.computed or result.reused else "stopped"
+        return f"{result.run_id}: {judged}: {result.error}"
+    return f"{result.run_id}: {work}" + (f" · Gate: {result.release_action}" if result.release_action else "")
 
 
 def _say_estimate(estimate: BackfillEstimate, *, as_json: bool) -> None:

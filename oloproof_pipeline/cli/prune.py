@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Annotated, Any
@@ -61,20 +60,9 @@ def _confirmed(*, as_json: bool) -> bool:
 def _forget_in_dagster(project: Project, dropped: list[Run]) -> None:
     if not dropped or not (os.environ.get("DAGSTER_HOME") or (project.store.home / "dagster").exists()):
         return
-    from oloproof_pipeline import definitions
     from oloproof_pipeline.deploy import launch
 
-    run_ids = {run.run_id for run in dropped}
-    with launch.open_instance(project) as instance:
-        for launched in instance.get_runs():
-            if launched.tags.get("dagster/partition") in run_ids and launched.is_finished:
-                instance.delete_run(launched.run_id)
-        for config in {run.config for run in dropped}:
-            # A file that is gone no longer defines any partitions.
-            with suppress(ConfigError), project.beside(config) as own:
-                partitions = definitions.names_of(own).runs.name
-                for run_id in run_ids.intersection(instance.get_dynamic_partitions(partitions)):
-                    instance.delete_dynamic_partition(partitions, run_id)
+    launch.forget_runs(project, dropped)
 
 
 def _amounts(plan: pruning.Plan) -> str:

@@ -28,6 +28,13 @@ class Watch(Block):
         return {"enabled": value} if isinstance(value, bool) else value
 
 
+class Prefer(Block):
+    """A pairwise judge's file, and a policy with rules for its net preference."""
+
+    judge: str
+    policy: str | None = None
+
+
 class Schedule(Block):
     """A regression eval. With no `baseline` it compares with the last allowed run."""
 
@@ -37,6 +44,7 @@ class Schedule(Block):
     policy: str | None = None
     fresh: bool = True
     webhook: str | None = None
+    prefer: Prefer | None = None
 
     @field_validator("cron")
     @classmethod

@@ -46,7 +46,8 @@ def run_in_dagster(project: Project) -> RunResult:
 
 
 def _materialise(evaluation: Evaluation) -> None:
-    if not evaluation.project.config.suite.cluster:
+    on_workers = _needs_workers(evaluation.project)
+    if not on_workers:
         evaluation.freeze()
         for name in _SHARED_IMPORTS:
             import_module(name)
@@ -54,7 +55,21 @@ def _materialise(evaluation: Evaluation) -> None:
     with _sharing_the_interpreter():
         from oloproof_pipeline.deploy import launch
 
-    launch.materialise(evaluation)
+    launch.materialise(evaluation, on_workers=on_workers)
+
+
+def _needs_workers(project: Project) -> bool:
+    """A run that has nothing to execute or judge stays in this process, also with `cluster`."""
+    if not project.config.suite.cluster:
+        return False
+    from oloproof_pipeline.engine.dry_run import estimate_run
+
+    estimate = estimate_run(project)
+    needed = not estimate.exact or any(estimate.verdicts.values())
+    if needed:
+        # The workers import the system for themselves, and this copy may hold a model in memory.
+        project.runner.close()
+    return needed
 
 
 @contextmanager

@@ -119,10 +119,6 @@ def _alone(project: Project, folder: Path) -> Iterator[None]:
     except Timeout:
         raise ConfigError(f"`oloproof dev` is already running for {project.root}.") from None
     with held, launch.open_instance(project) as instance:
-        completed = [run for run in project.runs.newest_first() if run.status == "completed"]
-        own = [run.run_id for run in reversed(completed) if run.project == project.config.suite.project]
-        # A store that was copied here, or used with another instance, has runs that this one does not know.
-        instance.add_dynamic_partitions(definitions.names_of(project).runs.name, own)
         _fail_abandoned(instance, project, folder)
         try:
             yield

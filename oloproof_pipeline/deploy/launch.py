@@ -1,17 +1,23 @@
-"""Starting a Dagster run in this process, on the project's own persistent instance."""
+"""Starting a command's Dagster run, on the project's own persistent instance."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
 
 from oloproof_pipeline import definitions
+from oloproof_pipeline.assets.failures import failure_of
+from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.deploy.command import team_dagster_home
 from oloproof_pipeline.engine.run import Evaluation
+from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.resources.options import PARTITION_TAG, QUIET, STORE_TAG, tags_of
+from oloproof_pipeline.resources.projects import OpenProjects
 from oloproof_pipeline.store import disk
+from oloproof_pipeline.store.runs import Run
 
 INSTANCE_SETTINGS = """\
 telemetry:
@@ -55,44 +61,67 @@ def dagster_home(project: Project) -> Path:
 
 @contextmanager
 def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
-    from dagster._core.instance.ref import InstanceRef
-
-    with dg.DagsterInstance.from_ref(
-        InstanceRef.from_dir(str(dagster_home(project)), overrides=_COMMAND_SETTINGS)
-    ) as instance:
+    # Despite its name, this opens the persistent instance in that folder, with the folder's dagster.yaml.
+    with dg.DagsterInstance.local_temp(str(dagster_home(project)), _COMMAND_SETTINGS) as instance:
         yield instance
 
 
-def backfill(evaluation: Evaluation, criteria: Sequence[str]) -> None:
-    """Materialise some verdicts of a past run, and what depends on them."""
-    with evaluation.project.lock():
-        materialise(evaluation, definitions.names_of(evaluation.project).judging(criteria))
+def materialise(evaluation: Evaluation, criteria: Sequence[str] | None = None, *, on_workers: bool = False) -> None:
+    """Every asset of a new run, or with `criteria` those verdicts of a past run and what depends on them.
 
-
-def materialise(evaluation: Evaluation, selection: list[dg.AssetKey] | None = None) -> None:
-    """By default every asset. Hold the project's lock. Raises the error that stopped the run, if one did."""
-    project, run_id = evaluation.project, evaluation.run_id
-    job, partitions, tags = definitions.command_job(evaluation)
+    Hold the project lock. Raises the error that stopped the run, if one did.
+    """
+    project = evaluation.project
+    selection = None if criteria is None else Names.of_project(project).backfill_keys(criteria)
+    tags = tags_of(project.options) | {PARTITION_TAG: evaluation.run_id, STORE_TAG: str(project.store.home)}
     with open_instance(project) as instance:
         fail_abandoned(instance, project)
-        instance.add_dynamic_partitions(partitions, [run_id])
-        try:
-            job.execute_in_process(
-                run_config=definitions.QUIET,
-                instance=instance,
-                partition_key=run_id,
-                asset_selection=selection,
-                run_id=project.attempt,
-                tags=tags | {definitions.STORE_TAG: str(project.store.home)},
-            )
-        finally:
-            if project.runs.stored(run_id) is None:
-                instance.delete_dynamic_partition(partitions, run_id)
+        if criteria is not None:
+            instance.add_dynamic_partitions(Names.of_project(project).runs_name, [evaluation.run_id])
+        if on_workers:
+            _execute_on_workers(evaluation, instance, selection, tags)
+            return
+        projects = OpenProjects(given=evaluation)
+        with projects.stack:
+            job = definitions.command_job(evaluation, projects)
+            job.execute_in_process(QUIET, instance, asset_selection=selection, run_id=project.attempt, tags=tags)
+
+
+def _execute_on_workers(
+    evaluation: Evaluation, instance: dg.DagsterInstance, selection: list[dg.AssetKey] | None, tags: dict[str, str]
+) -> None:
+    from oloproof_pipeline.assets.shards import work_of
+
+    project = evaluation.project
+    arguments = {"config_path": str(project.config_path), "tags": tags_of(project.options)}
+    builder = definitions.cluster_command_job
+    job = dg.build_reconstructable_job(builder.__module__, builder.__name__, reconstructable_kwargs=arguments)
+    with dg.execute_job(job, instance, run_config=QUIET, tags=tags, asset_selection=selection) as result:
+        if not result.success:
+            raise failure_of(instance, result.run_id)
+        evaluation.work.update(work_of(Names.of_project(project), project.config.evaluators, result))
+    # The worker stored the decision, and the command needs the whole report.
+    evaluation.decide(evaluation.measure())
+
+
+def forget_runs(project: Project, runs: Collection[Run]) -> None:
+    """Take pruned runs out of Dagster."""
+    run_ids = {run.run_id for run in runs}
+    with open_instance(project) as instance:
+        for launched in instance.get_runs():
+            if launched.tags.get(PARTITION_TAG) in run_ids and launched.is_finished:
+                instance.delete_run(launched.run_id)
+        for config in {project.config_path.name, *(run.config for run in runs if run.config)}:
+            # A file that is gone no longer defines any partitions.
+            with suppress(ConfigError), project.beside(config) as own:
+                partitions = Names.of_project(own).runs_name
+                for run_id in run_ids.intersection(instance.get_dynamic_partitions(partitions)):
+                    instance.delete_dynamic_partition(partitions, run_id)
 
 
 def fail_abandoned(instance: dg.DagsterInstance, project: Project) -> None:
-    """Call it in the turn. A tagged run holds that throughout, so one that Dagster still shows at work was killed."""
+    """Hold the project lock. A tagged run holds it throughout, so one that Dagster still shows at work was killed."""
     statuses = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
     for run in instance.get_runs(dg.RunsFilter(statuses=statuses)):
-        if run.tags.get(definitions.STORE_TAG) == str(project.store.home):
+        if run.tags.get(STORE_TAG) == str(project.store.home):
             instance.report_run_failed(run, "Its process ended before the run did.")

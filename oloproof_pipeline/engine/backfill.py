@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from oloproof_pipeline.engine.verdicts import calls_needed, judge_calls
 from oloproof_pipeline.errors import ConfigError, RunStopped
+from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.policy_check import check_policy
 from oloproof_pipeline.store.records import records, versions
 from oloproof_pipeline.store.runs import Run
 
@@ -24,13 +26,27 @@ class BackfillEstimate:
     judge_calls: int
 
 
-def runs_to_backfill(project: Project, criteria: Sequence[str], names: Sequence[str]) -> list[Run]:
+def prepare_backfill(project: Project, criteria: Sequence[str], names: Sequence[str], cap: int | None) -> list[Run]:
+    """The runs to backfill, once the evaluators, the policy and the cap on judge calls have been checked."""
+    runs = _runs_to_backfill(project, criteria, names)
+    project.config.preflight(criteria)
+    if project.options.policy:
+        check_policy(project.config, project.policy, comparing=False)
+    if cap is not None:
+        calls = estimate_backfill(project, criteria, runs).judge_calls
+        if calls > cap:
+            needed = quantity(calls, "judge call")
+            raise RunStopped(f"The backfill needs {needed}, above the cap of {cap:,}. It made none.")
+    return runs
+
+
+def _runs_to_backfill(project: Project, criteria: Sequence[str], names: Sequence[str]) -> list[Run]:
     """Oldest first: the named runs, or else the project's completed runs that lack today's version."""
     config = project.config
     today = {criterion: config.evaluator(criterion).version for criterion in criteria}
     if not names:
         runs = (run for run in project.runs.newest_first() if run.status == "completed")
-        own = (run for run in runs if run.project == config.suite.project)
+        own = (run for run in runs if run.project == config.suite.project and run.trigger != "api")
         return [run for run in own if not today.items() <= versions(project.store, run.run_id).items()][::-1]
     named = {run.run_id: run for run in map(project.runs.find, names)}
     for run in named.values():

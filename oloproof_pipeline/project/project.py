@@ -19,7 +19,7 @@ from oloproof_pipeline.records import Usage
 from oloproof_pipeline.store import catalog
 from oloproof_pipeline.store.cache import cache_folder
 from oloproof_pipeline.store.file_index import FileIndex
-from oloproof_pipeline.store.runs import Runs
+from oloproof_pipeline.store.runs import INTERRUPTED, Runs
 from oloproof_pipeline.store.store import Store, home_of
 from oloproof_pipeline.systems.base import Runner
 from oloproof_pipeline.systems.registry import runner_for
@@ -177,4 +177,4 @@ class Project:
 
 
 def stop_reason(error: BaseException) -> str:
-    return described(error) if isinstance(error, Exception) else "It was interrupted."
+    return described(error) if isinstance(error, Exception) else INTERRUPTED

@@ -14,7 +14,7 @@ from oloproof_pipeline.usercode.source import watched_files
 def drift(project: Project, run: Run) -> dict[str, list[str]]:
     """What differs, under `dataset`, `system`, `code`, `evaluators` and `metrics`. Imports no project code."""
     config, index = project.config, project.index
-    code = watched_files(project.root, json.loads(run.code_files)) | _read_files(project, run, OUTPUTS, "late_modules")
+    code = watched_files(project.root, json.loads(run.code_files)) | read_files(project, run, OUTPUTS, "late_modules")
     try:
         added = [uri for uri in project.runner.code_paths() if uri not in code]
     except ConfigError:
@@ -22,7 +22,7 @@ def drift(project: Project, run: Run) -> dict[str, list[str]]:
     judged = versions(project.store, run.run_id)
 
     def has_changed(criterion: str) -> bool:
-        read = _read_files(project, run, VERDICTS, "dependencies", criterion)
+        read = read_files(project, run, VERDICTS, "dependencies", criterion)
         other_version = judged.get(criterion) != config.evaluators[criterion].version
         return other_version or any(index.digest(uri) != digest for uri, digest in read.items())
 
@@ -57,7 +57,7 @@ def drift_notes(project: Project, run: Run) -> list[str]:
     ]
 
 
-def _read_files(project: Project, run: Run, table: Table, column: str, part: str | None = None) -> dict[str, str]:
+def read_files(project: Project, run: Run, table: Table, column: str, part: str | None = None) -> dict[str, str]:
     files: dict[str, str] = {}
     for text in categories(project.store, table, run.run_id, column, lambda text: text or "{}", part)[1]:
         files |= json.loads(text)

@@ -19,6 +19,9 @@ from oloproof_pipeline.values import storable
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+# The stop reason of a run that someone cancelled.
+INTERRUPTED = "It was interrupted."
+
 
 @dataclass(frozen=True)
 class Run:

@@ -9,10 +9,13 @@ import pytest
 
 from oloproof import ConfigError, build_definitions
 from oloproof_pipeline.assets import sensors
-from oloproof_pipeline.assets.names import Names, check_names
+from oloproof_pipeline.assets.checks import check_names
+from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.project.project import Options
-from oloproof_pipeline.resources.pipelines import options_of, tags_of
+from oloproof_pipeline.resources.options import options_of, tags_of
 from tests.support.deployed import Thumbnails
+from tests.support.deployment import shown, tick
+from tests.support.model_server import Reply
 from tests.support.projects import Catalogue
 
 
@@ -21,19 +24,17 @@ def project(tmp_path, judge):
     return Thumbnails(tmp_path / "project", judge.url)
 
 
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as instance:
-        yield instance
-
-
 def test_two_projects_stand_side_by_side(project, tmp_path):
     other = Catalogue(tmp_path / "other", size=1)
     other.configure(project="Other Shop", watch=False, schedule={"cron": "0 3 * * *", "timezone": "Europe/Berlin"})
     theirs = dg.Definitions(executor=dg.multiprocess_executor)
     merged = dg.Definitions.merge(theirs, build_definitions(project.root), build_definitions(other.root))
     dg.Definitions.validate_loadable(merged)
-    assert sorted(sensor.name.rpartition("_")[2] for sensor in merged.sensors) == ["labels", "labels", "media"]
+    assert sorted(sensor.name.rpartition("_")[2] for sensor in merged.sensors) == [
+        *["decisions"] * 2,
+        *["labels"] * 2,
+        "media",
+    ]
     specs = merged.resolve_all_asset_specs()
     assert len(specs) == 20
     assert all(spec.description and spec.kinds and spec.metadata["dagster/column_schema"].columns for spec in specs)
@@ -42,29 +43,75 @@ def test_two_projects_stand_side_by_side(project, tmp_path):
 def test_a_sensors_run_shows_its_work_its_failures_and_a_check_for_each_rule(project, instance):
     project.evaluate()
     project.replace("c3", seed=99)
-    definitions, cursor = build_definitions(project.root), None
-    for _ in range(2):
-        context = dg.build_sensor_context(instance_ref=instance.get_ref(), cursor=cursor, definitions=definitions)
-        tick = definitions.resolve_sensor_def("catalogue_media").evaluate_tick(context)
-        cursor = tick.cursor
-    (request,) = tick.run_requests
-    assert request.tags["oloproof/changed"] == "thumbs/c3.png"
-    instance.add_dynamic_partitions("catalogue_runs", [request.partition_key])
+    definitions = build_definitions(project.root)
+    first = tick(definitions, "catalogue_media", instance)
+    (request,) = tick(definitions, "catalogue_media", instance, first.cursor).run_requests
+    run_id = request.tags["dagster/partition"]
+    assert (request.tags["oloproof/changed"], instance.get_dynamic_partitions("catalogue_runs")) == (
+        "thumbs/c3.png",
+        [],
+    )
     job = definitions.resolve_job_def("catalogue_evaluate")
-    result = job.execute_in_process(instance=instance, partition_key=request.partition_key, tags=request.tags)
+    result = job.execute_in_process(instance=instance, tags=request.tags)
 
-    made = [event.materialization for event in result.get_asset_materialization_events()]
-    shown = next(one.metadata for one in made if one.asset_key.path[-1] == "same_photo")
-    counts = [shown[name].value for name in ("dagster/row_count", "rows reused", "rows computed", "pass rate")]
+    verdicts = shown(instance, "catalogue", "verdicts/same_photo", run_id)
+    counts = [verdicts[name] for name in ("dagster/row_count", "rows reused", "rows computed", "pass rate")]
     assert counts == [6, 5, 1, 5 / 6]
-    assert [row.data["case"] for row in shown["failing cases"].records] == ["c3"]
-    checks = {check.check_name: (check.passed, check.partition) for check in result.get_asset_check_evaluations()}
-    assert checks == {"fits": (True, request.partition_key), "same_photo": (False, request.partition_key)}
+    assert [(row.data["number"], row.data["case"]) for row in verdicts["failing cases"].records] == [("4", "c3")]
+    assert verdicts["their media"] == f"[case 4](http://127.0.0.1:8765/runs/{run_id}/cases/3)"
+    checks = result.get_asset_check_evaluations()
+    outcomes = {check.metadata["metric"].value: (check.passed, check.partition) for check in checks}
+    assert outcomes == {"fits": (True, run_id), "same_photo": (False, run_id)}
 
     instance.add_dynamic_partitions("catalogue_runs", ["typed"])
     with pytest.raises(ConfigError, match="Launch the job catalogue_new_run"):
         job.execute_in_process(instance=instance, partition_key="typed")
-    assert instance.get_dynamic_partitions("catalogue_runs") == [request.partition_key]
+    assert instance.get_dynamic_partitions("catalogue_runs") == [run_id]
+
+
+def test_a_launch_takes_tags_and_typed_config_and_is_one_dagster_run(catalogue, instance):
+    catalogue.evaluate()
+    catalogue.write("strict.yaml", {"rules": [{"id": "sure", "metric": "fits", "min": 0.99}]})
+    definitions = build_definitions(catalogue.root)
+    job = definitions.resolve_job_def("catalogue_new_run")
+    job.execute_in_process(instance=instance, tags={"oloproof/policy": "strict.yaml", "oloproof/fresh": "true"})
+    (run_id,) = instance.get_dynamic_partitions("catalogue_runs")
+    gate = shown(instance, "catalogue", "gate_decisions", run_id)
+    assert (gate["policy"], gate["release action"], len(catalogue.executed)) == ("strict.yaml", "BLOCK", 12)
+    assert len(instance.get_runs()) == 1
+
+    # The gate alone, with no metrics from this process, and with the run's own policy file gone.
+    (catalogue.root / "strict.yaml").unlink()
+    again = definitions.resolve_job_def("catalogue_decide_again")
+    gate_only = [dg.AssetKey(["catalogue", "gate_decisions"])]
+    again.execute_in_process(instance=instance, partition_key=run_id, asset_selection=gate_only)
+    assert shown(instance, "catalogue", "gate_decisions", run_id)["release action"] == "BLOCK"
+    config = {"resources": {"oloproof": {"config": {"options": {"policy": "release.yaml"}}}}}
+    again.execute_in_process(config, instance, partition_key=run_id)
+    assert shown(instance, "catalogue", "gate_decisions", run_id)["release action"] == "ALLOW"
+
+    job.execute_in_process({"ops": {"catalogue_start": {"config": {"fresh": True, "tags": ["main"]}}}}, instance)
+    assert (len(catalogue.executed), catalogue.sql("SELECT tag FROM tags")) == (18, [("main",)])
+
+
+def test_a_previewed_tick_and_a_stopped_run_leave_no_partition(project, judge, instance):
+    project.configure(schedule={"cron": "0 3 * * *"})
+    definitions = build_definitions(project.root)
+    with dg.build_schedule_context(instance, repository_def=definitions.get_repository_def()) as context:
+        (request,) = definitions.resolve_schedule_def("catalogue_schedule").evaluate_tick(context).run_requests
+    assert instance.get_dynamic_partitions("catalogue_runs") == []
+    judge.decide = lambda request: Reply(401)
+    job = definitions.resolve_job_def("catalogue_regression")
+    assert not job.execute_in_process(instance=instance, tags=request.tags, raise_on_error=False).success
+    assert project.sql("SELECT status FROM runs") == [("stopped",)]
+    assert instance.get_dynamic_partitions("catalogue_runs") == []
+
+
+def test_a_broken_file_fails_the_tick_and_names_its_line(project, instance):
+    definitions = build_definitions(project.root)
+    project.write("oloproof.yaml", "project: [")
+    with pytest.raises(dg.Failure, match=r"oloproof.yaml:1"):
+        tick(definitions, "catalogue_media", instance)
 
 
 def test_a_look_that_outlasts_its_tick_is_collected_by_a_later_one(project, monkeypatch):

@@ -193,8 +193,7 @@ def test_a_regression_does_not_become_the_schedules_baseline(project):
 
 
 def test_a_tagged_run_stays(project):
-    with Project(project.root) as opened:
-        opened.store.write(TAGS, [{"tag": "shipped", "run_id": project.runs[0]}])
+    assert project.cli("tag", project.runs[0], "shipped").code == 0
     done = project.cli(*PRUNE).json
     assert (done["runs"], done["protected"]) == ([project.runs[1]], {project.runs[0]: "it has the tag shipped"})
 

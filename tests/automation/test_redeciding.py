@@ -40,11 +40,3 @@ def test_labels_and_a_validation_name_only_the_runs_that_they_bear_on(project, m
     project.evaluate()
     monkeypatch.setattr(label_sensor, "RUNS_A_TICK", 1)
     assert ticks(project, 5, cursor)[0] == [(), (newer,), (older,), (), ()]
-
-
-def test_a_run_is_decided_again_by_the_policy_that_last_decided_it(project):
-    strict = project.write("policies/strict.yaml", {"rules": [{"id": "sure", "metric": "fits", "min": 0.99}]})
-    pipeline = project.evaluate(policy="policies/strict.yaml")
-    assert label_sensor.last_policy(pipeline, pipeline.run_id) == str(strict)
-    strict.unlink()
-    assert label_sensor.last_policy(pipeline, pipeline.run_id) is None

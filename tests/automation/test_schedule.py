@@ -10,8 +10,7 @@ from oloproof_pipeline.automation.baselines import baselines
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.runs import new_run_id
-from oloproof_pipeline.store.tables import TAGS
-from tests.support.deployed import Service, amend_run
+from tests.support.deployed import Service
 from tests.support.deployment import Loopback
 from tests.support.projects import Catalogue
 
@@ -59,12 +58,11 @@ def test_the_sensors_run_of_broken_code_is_no_baseline(project):
 
 
 @pytest.mark.parametrize(
-    "difference",
-    [{"partial": "--limit 1"}, {"overrides": ["system.version=2"]}, {"trigger": "api"}, {"trigger": "schedule"}],
+    "options", [{"limit": 1}, {"overrides": ("system.version=2",)}, {"trigger": "api"}, {"trigger": "schedule"}]
 )
-def test_a_trial_a_variant_or_a_night_that_was_never_compared_is_no_baseline(project, difference):
+def test_a_trial_a_variant_or_a_night_that_was_never_compared_is_no_baseline(project, options):
     good = project.evaluate().run_id
-    amend_run(project, project.evaluate().run_id, **difference)
+    project.evaluate(**options)
     assert night(project)[1].comparison.baseline.run_id == good
 
 
@@ -83,9 +81,8 @@ def test_a_backfill_neither_accepts_nor_withdraws_a_baseline(project):
 
 
 def test_a_tag_names_the_baseline(project):
-    shipped, _ = project.evaluate().run_id, project.evaluate()
-    with Project(project.root) as opened:
-        opened.store.write(TAGS, [{"tag": "shipped", "run_id": shipped}])
+    shipped = project.evaluate(tags=("shipped",)).run_id
+    project.evaluate()
     project.set_up(baseline="shipped")
     assert night(project)[1].comparison.baseline.run_id == shipped
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import textwrap
 
 import pytest
@@ -10,6 +11,7 @@ from oloproof_pipeline.automation import file_scan
 from oloproof_pipeline.automation.media_sensor import watch
 from oloproof_pipeline.errors import ConfigError, RunStopped
 from oloproof_pipeline.project.project import Project, stop_reason
+from tests.support import small
 from tests.support.deployed import QUICK, Thumbnails, amend_run
 from tests.support.deployment import Loopback
 from tests.support.media_servers import bucket
@@ -189,13 +191,11 @@ def test_objects_in_a_bucket_are_watched_without_downloading_the_unchanged(tmp_p
         assert (sensor.settle(), set(store.downloads)) == ([store.uri("c1.png")], {"c1.png"})
 
 
-@pytest.mark.parametrize(
-    "difference", [{"partial": "--limit 1"}, {"overrides": ["system.version=2"]}, {"trigger": "api"}]
-)
-def test_a_trial_or_a_variant_neither_starts_a_run_nor_hides_a_change(app, difference):
+@pytest.mark.parametrize("options", [{"limit": 1}, {"overrides": ("system.version=2",)}, {"trigger": "api"}])
+def test_a_trial_or_a_variant_neither_starts_a_run_nor_hides_a_change(app, options):
     app.evaluate()
     app.edit("app.py", "(64, 48)", "(60, 45)")
-    amend_run(app, app.evaluate().run_id, **difference)
+    app.evaluate(**options)
     app.edit("app.py", "(60, 45)", "(64, 48)")
     sensor = Sensor(app)
     assert sensor.settle() == []
@@ -227,3 +227,31 @@ def test_mending_a_broken_policy_starts_the_run(app):
     app.edit("release.yaml", "metric: fist", "metric: fits # mended")
     assert sensor.settle() == ["photos/c0.png"]
     assert " run " not in sensor.cursor
+
+
+def test_the_files_that_the_system_and_an_evaluator_read_are_watched(tmp_path):
+    check = {"type": "python", "criterion": "ok", "callable": "check:ok", "deterministic": True}
+    app = small.project(tmp_path, "def f(case): return open('prompt.txt').read()", small.echoes({"a": ""}), check)
+    app.write("check.py", "def ok(case): return case.output == open('answer.txt').read()")
+    app.configure(watch=QUICK)
+    app.write("prompt.txt", "one")
+    app.write("answer.txt", "one")
+    app.evaluate()
+    sensor = Sensor(app)
+    for number, name in enumerate(["prompt.txt", *["answer.txt"] * 3]):
+        app.write(name, str(number))
+        assert sensor.settle(4) == [name]
+
+
+def test_each_file_added_to_a_folder_dataset_gives_one_run(app):
+    shutil.copytree(app.root / "photos", app.root / "classes/mug")
+    app.write("app.py", "def describe(case): return {'label': 'mug'}")
+    evaluators = [{"type": "exact_match", "criterion": "right", "field": "label"}]
+    app.configure(dataset="classes", evaluators=evaluators)
+    (app.root / "release.yaml").unlink()
+    app.evaluate()
+    sensor = Sensor(app)
+    assert sensor.settle(3) == []
+    for name in ("new", "newer"):
+        shutil.copy(app.root / "photos/c0.png", app.root / f"classes/mug/{name}.png")
+        assert sensor.settle(4) == ["classes"]

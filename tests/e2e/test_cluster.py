@@ -52,11 +52,17 @@ def finish(running, code=0):
     return json.loads(out) if code == 0 else err
 
 
-def shard_events(run_id):
+def events_of(run_id):
     with dg.DagsterInstance.get() as instance:
-        runs = instance.get_runs(dg.RunsFilter(tags={"oloproof/shards_of": run_id}))
+        runs = instance.get_runs(dg.RunsFilter(tags={"dagster/partition": run_id}))
+        assert len(runs) == 1
         assert PASSWORD not in "".join(dg.serialize_value([run, *instance.all_logs(run.run_id)]) for run in runs)
         return [entry.dagster_event for run in runs for entry in instance.all_logs(run.run_id) if entry.dagster_event]
+
+
+def shard_sizes(run_id):
+    shards = (event for event in events_of(run_id) if event.is_successful_output and "_shard" in event.step_key)
+    return [event.step_output_data.metadata["cases"].value for event in shards]
 
 
 def held_after(judge, answered):
@@ -80,11 +86,10 @@ def test_two_workers_give_the_verdicts_of_one_process_within_the_limits(project,
     assert judge.peak_in_flight <= 3
     # Two shards at two calls a second each: the larger needs this long at least, however slow the machine.
     assert judge.requests[-1].at - judge.requests[0].at > (CASES / 2 - 2) * 0.5
-    events = shard_events(report["run_id"])
-    done = [event.step_output_data.metadata["cases"].value for event in events if event.is_successful_output]
+    done = shard_sizes(report["run_id"])
     assert (len(done), sum(done), min(done) > 0) == (4, 2 * CASES, True)
 
-    assert shard_events(finish(project.spawn("run", "--json"))["run_id"]) == []
+    assert shard_sizes(finish(project.spawn("run", "--json"))["run_id"]) == []
 
     judge.decide = lambda request: Reply(401)
     assert "401" in finish(project.spawn("run", "--rejudge", "caption_ok"), code=5)
@@ -102,7 +107,8 @@ def test_a_run_completes_when_a_worker_is_killed(project, workers, judge):
 
     report = finish(running)
     assert project.verdicts("caption_ok") == {name: "fail" if int(name[1:]) % 2 else "pass" for name in project.ids}
-    assert sum(event.is_step_up_for_retry for event in shard_events(report["run_id"])) == 1
+    starts = [event.step_key for event in events_of(report["run_id"]) if event.is_step_start]
+    assert len(starts) == len(set(starts)) + 1
     # What the dead worker had in flight is asked again, and nothing else.
     assert (len(project.executed), CASES < judge.calls <= CASES + 2, judge.peak_in_flight) == (CASES, True, 3)
 
@@ -113,10 +119,8 @@ def test_the_workers_stop_when_their_run_is_interrupted(project, workers, judge)
     running = project.spawn("run", "--json")
     until(lambda: judge.calls >= 3, "both workers")
     running.send_signal(signal.SIGINT)
-    assert "interrupted" in finish(running, code=5)
     release.set()
-    logs = [project.root.parent / f"{name}.log" for name in ("first", "second")]
-    until(lambda: sum(log.read_text().count("succeeded in") for log in logs) == 4, "the shards to end")
+    assert "interrupted" in finish(running, code=5)
     assert judge.calls < CASES
     assert project.sql("SELECT status FROM runs") == [("stopped",)]
 

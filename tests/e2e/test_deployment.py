@@ -20,7 +20,11 @@ ASSETS = "{ assetNodes { assetKey { path } } }"
 BACKFILL = """mutation($parameters: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $parameters) { __typename ... on PythonError { message } } }"""
 LAUNCH = """mutation($job: JobOrPipelineSelector!, $tags: [ExecutionTag!]) {
-    launchRun(executionParams: {selector: $job, executionMetadata: {tags: $tags}}) { __typename } }"""
+    launchRun(executionParams: {selector: $job, executionMetadata: {tags: $tags}}) {
+        __typename ... on LaunchRunSuccess { run { runId } } } }"""
+TERMINATE = "mutation($run: String!) { terminateRun(runId: $run) { __typename } }"
+STATUS = "query($run: ID!) { runOrError(runId: $run) { ... on Run { status } } }"
+PARTITIONS = '{ assetNodeOrError(assetKey: {path: ["captions", "cases"]}) { ... on AssetNode { partitionKeys } } }'
 
 
 def test_the_sensors_answer_a_changed_thumbnail_and_new_labels(tmp_path, judge):
@@ -60,7 +64,9 @@ def test_a_judge_added_after_three_runs_is_backfilled_from_the_ui(catalogue, jud
     with Dev(catalogue) as dev:
         launched = dev.ask(LAUNCH, job=REPOSITORY | {"jobName": "catalogue_new_run"})
         assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
-        run_ids += [run["tags"]["dagster/partition"] for run in dev.finished("ui", 1)]
+        started = launched["launchRun"]["run"]["runId"]
+        until(lambda: dev.ask(STATUS, run=started)["runOrError"]["status"] == "SUCCESS", "the run")
+        run_ids += catalogue.sql("SELECT run_id FROM runs WHERE trigger = 'ui'")[0]
 
         catalogue.configure(evaluators=[*checks, {"type": "misspelt"}])
         until(lambda: "Not reloaded: oloproof.yaml" in dev.log, "the complaint")
@@ -108,6 +114,50 @@ def test_the_schedule_catches_a_regression_behind_an_unchanged_address(tmp_path,
     assert "hush" not in dev.log and not any(b"hush" in content for content in stored)
 
 
+def test_terminate_stops_the_calls_and_a_broken_file_shows_as_an_error(tmp_path):
+    project = Service(tmp_path / "project")
+    with project.captioner.serving(), Loopback().serving() as webhook:
+        project.set_up(cron="0 3 29 2 *", webhook=webhook.url)
+        project.configure(concurrency={"system": 1})
+        project.evaluate()
+        project.delay_s = 1
+
+        def terminate(job, **tags):
+            """Launch a job as the UI does, and terminate it once the system is being called."""
+            before = len(project.captioner.requests)
+            tags = [{"key": key, "value": value} for key, value in tags.items()]
+            launched = dev.ask(LAUNCH, job=REPOSITORY | {"jobName": job}, tags=tags)["launchRun"]["run"]["runId"]
+            until(lambda: len(project.captioner.requests) > before, "a call")
+            assert dev.ask(TERMINATE, run=launched)["terminateRun"] == {"__typename": "TerminateRunSuccess"}
+            until(lambda: dev.ask(STATUS, run=launched)["runOrError"]["status"] == "CANCELED", "the cancellation")
+            assert len(project.captioner.requests) - before < 30
+            return len(project.captioner.requests)
+
+        with Dev(project) as dev:
+            dev.says("captions_cancellations", "")
+            terminate("captions_new_run", **{"oloproof/fresh": "true"})
+            project.edit("oloproof.yaml", "version: v1", "version: v2")
+            sensed = until(lambda: dev.runs("sensor"), "the sensor's run")[0]
+            until(lambda: project.sql("SELECT 1 FROM runs WHERE trigger = 'sensor'"), "its start")
+            dev.ask(TERMINATE, run=sensed["runId"])
+            dev.says("captions_media", "was cancelled", times=2)
+            assert [run["status"] for run in dev.runs("sensor")] == ["CANCELED"]
+
+            night = new_run_id()
+            calls = terminate("captions_regression", **{"dagster/partition": night, "oloproof/fresh": "true"})
+            assert until(lambda: webhook.texts, "the alert") == [f"captions: the scheduled run {night} was cancelled"]
+            assert len(project.captioner.requests) == calls
+            stops = project.sql("SELECT stop_reason FROM runs WHERE status = 'stopped'")
+            assert stops == [("It was interrupted.",)] * 3
+            assert len(dev.ask(PARTITIONS)["assetNodeOrError"]["partitionKeys"]) == 1
+
+            whole = project.suite
+            project.write("oloproof.yaml", "project: [")
+            assert "oloproof.yaml:1" in until(dev.load_error, "the error")
+            project.write("oloproof.yaml", whole)
+            until(lambda: not dev.load_error(), "the mended location")
+
+
 def test_the_ui_shows_the_graph_a_partition_and_a_failed_rule(tmp_path, judge):
     project = Thumbnails(tmp_path / "project", judge.url)
     project.replace("c4", seed=99)
@@ -132,6 +182,13 @@ def test_the_ui_shows_the_graph_a_partition_and_a_failed_rule(tmp_path, judge):
         page.goto(f"{dev.url}/assets/catalogue/gate_decisions?view=checks&checkDetail=same_photo")
         page.get_by_text("observed_failures_exceed_limit").first.wait_for()
         page.get_by_text("Failed", exact=True).first.wait_for()
+
+        # A decision outside Dagster shows by the next tick.
+        project.replace("c1", seed=98)
+        assert project.cli("gate", run_id).code != 0
+        dev.says("catalogue_decisions", "Reported 1 run")
+        page.goto(f"{dev.url}/assets/catalogue/gate_decisions?view=partitions&partition={run_id}")
+        page.get_by_text("stale", exact=True).first.wait_for()
 
 
 def test_the_workspace_file_serves_plain_dagster_commands(catalogue, tmp_path):

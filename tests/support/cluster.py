@@ -62,10 +62,10 @@ def postgres_server():
 
 
 @contextmanager
-def worker(project, name):
+def worker(project, name, prefix=()):
     log = project.root.parent / f"{name}.log"
-    command = [sys.executable, "-m", "celery", "-A", "oloproof_pipeline.worker", "worker", "--concurrency", 1]
-    command += ["--hostname", name, "--loglevel", "INFO"]
+    command = [*prefix, sys.executable, "-m", "celery", "-A", "oloproof_pipeline.worker", "worker"]
+    command += ["--concurrency", 1, "--hostname", name, "--loglevel", "INFO"]
     with log.open("w") as output, process(command, cwd=project.root, stdout=output, stderr=output) as started:
         until(lambda: "ready." in log.read_text() or started.poll() is not None, name)
         assert started.poll() is None, log.read_text()

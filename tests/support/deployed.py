@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from dataclasses import asdict, replace
 
 from oloproof_pipeline.project.project import Project
@@ -42,10 +43,11 @@ class Service(Folder):
 
     def __init__(self, root):
         super().__init__(root)
-        self.broken = False
+        self.broken, self.delay_s = False, 0
         self.captioner = Loopback(self._caption)
 
     def _caption(self, method, path, body):
+        time.sleep(self.delay_s)
         return 200, json.dumps({"caption": "a blur" if self.broken else body["word"]}).encode(), {}
 
     def set_up(self, **schedule):

@@ -8,15 +8,21 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import dagster as dg
 import httpx
 import psutil
 
+from oloproof import build_definitions
+from oloproof_pipeline.deploy import launch
 from oloproof_pipeline.deploy.processes import free_port
+from oloproof_pipeline.project.project import Project
 
 DEADLINE_S = 240
 RUNS = "{ runsOrError { ... on Runs { results { runId jobName status tags { key value } } } } }"
 TICKS = """query($selector: SensorSelector!) { sensorOrError(sensorSelector: $selector) {
     ... on Sensor { sensorState { ticks(limit: 200) { status skipReason timestamp error { message } } } } } }"""
+LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
+    locationOrLoadError { ... on PythonError { message errorChain { error { message } } } } } } } }"""
 REPOSITORY = {"repositoryLocationName": "oloproof", "repositoryName": "__repository__"}
 
 
@@ -27,6 +33,26 @@ def until(condition, what="it", deadline_s=DEADLINE_S):
         assert time.monotonic() < end, f"waited in vain for {what}"
         time.sleep(0.5)
     return value
+
+
+def tick(definitions, sensor, instance, cursor=None):
+    with dg.build_sensor_context(instance=instance, cursor=cursor, definitions=definitions) as context:
+        return definitions.resolve_sensor_def(sensor).evaluate_tick(context)
+
+
+def shown(instance, prefix, asset, run_id):
+    """The metadata of an asset's latest materialisation for a run."""
+    wanted = dg.AssetRecordsFilter(dg.AssetKey([prefix, *asset.split("/")]), asset_partitions=[run_id])
+    (record,) = instance.fetch_materializations(wanted, limit=1).records
+    return {name: entry.value for name, entry in record.asset_materialization.metadata.items()}
+
+
+def dagster_answers(folder, prefix):
+    """Each partition's release action in the project's own instance, after one tick of the decision sensor."""
+    with Project(folder.root) as project, launch.open_instance(project) as instance:
+        tick(build_definitions(folder.root), f"{prefix}_decisions", instance)
+        partitions = instance.get_dynamic_partitions(f"{prefix}_runs")
+        return {key: shown(instance, prefix, "gate_decisions", key)["release action"] for key in partitions}
 
 
 def alive(processes):
@@ -77,6 +103,10 @@ class Dev:
         assert "errors" not in reply.json(), reply.text
         return reply.json()["data"]
 
+    def load_error(self):
+        (entry,) = self.ask(LOCATIONS)["workspaceOrError"]["locationEntries"]
+        return str(entry["locationOrLoadError"] or "")
+
     def runs(self, trigger):
         """Dagster's runs with this trigger, oldest first."""
         runs = self.ask(RUNS)["runsOrError"]["results"][::-1]
@@ -86,7 +116,9 @@ class Dev:
     def finished(self, trigger, count):
         def enough():
             runs = self.runs(trigger)
-            return len(runs) >= count and all(run["status"] in ("SUCCESS", "FAILURE") for run in runs) and runs
+            return (
+                len(runs) >= count and all(run["status"] in ("SUCCESS", "FAILURE", "CANCELED") for run in runs) and runs
+            )
 
         return until(enough, f"{count} runs of {trigger}")
 

@@ -1,0 +1,80 @@
+"""A policy's rules as asset checks."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import dagster as dg
+
+from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.config.policy import Rule
+from oloproof_pipeline.gate.results import Action, State
+from oloproof_pipeline.values import slug
+
+
+@dataclass(frozen=True)
+class DecidedRule:
+    """`interval` is the metric's, as text."""
+
+    rule_id: str
+    metric: str
+    interval: str
+    state: State
+    action: Action
+    reasons: Sequence[str]
+    next_step: str
+    failures: int
+
+
+def check_names(rule_ids: Iterable[str]) -> dict[str, str]:
+    """Each rule's asset check. Hyphens become underscores, unless two rules would then share a name."""
+    plain = {rule_id: rule_id.replace("-", "_") for rule_id in rule_ids}
+    shared = Counter(plain.values())
+    return {rule_id: slug(name if shared[name] == 1 else rule_id) for rule_id, name in plain.items()}
+
+
+def rule_checks(names: Names, key: dg.AssetKey, rules: Sequence[Rule]) -> list[dg.AssetCheckSpec]:
+    checks = check_names(rule.id for rule in rules)
+    # Without partitions, which are a preview, a check shows only its latest result.
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return [
+            dg.AssetCheckSpec(checks[rule.id], asset=key, partitions_def=names.runs, description=_description(rule))
+            for rule in rules
+        ]
+
+
+def check_results(
+    key: dg.AssetKey, rules: Sequence[DecidedRule], page: dg.UrlMetadataValue, *, stale: bool
+) -> list[dg.AssetCheckResult]:
+    """With `stale`, changed files have blocked the release, and no check passes."""
+    checks = check_names(rule.rule_id for rule in rules)
+    results = []
+    for rule in rules:
+        texts = {
+            "metric": rule.metric,
+            "state": rule.state,
+            "reasons": ", ".join(rule.reasons),
+            "interval": rule.interval,
+            "next step": rule.next_step,
+            "evidence": "stale" if stale else "",
+        }
+        shown = {name: text for name, text in texts.items() if text}
+        blocks = stale or rule.action == "BLOCK"
+        result = dg.AssetCheckResult(
+            asset_key=key,
+            check_name=checks[rule.rule_id],
+            passed=rule.state == "PASS" and not stale,
+            severity=dg.AssetCheckSeverity.ERROR if blocks else dg.AssetCheckSeverity.WARN,
+            metadata={**shown, "failures": rule.failures, "workbench": page},
+        )
+        results.append(result)
+    return results
+
+
+def _description(rule: Rule) -> str:
+    """Markdown. A name goes between backticks, and so loses its own."""
+    limits = rule.model_dump(include={"min", "max", "max_failures", "margin"}, exclude_none=True)
+    metric = " ".join(rule.metric.replace("`", "'").split())
+    parts = [f"A rule of the kind `{rule.kind}` on `{metric}`", *(f"`{name}: {n}`" for name, n in limits.items())]
+    return ", ".join(parts)

@@ -1,0 +1,125 @@
+"""The assets that hold a scheduled run against its baseline: a judge's preference, and the metrics' differences."""
+
+from dataclasses import replace
+
+import dagster as dg
+
+from oloproof_pipeline.assets import metadata
+from oloproof_pipeline.assets.checks import DecidedRule, check_results, rule_checks
+from oloproof_pipeline.assets.metadata import Metadata
+from oloproof_pipeline.assets.names import Names
+from oloproof_pipeline.assets.states import NO_ROWS, AssetState, Results
+from oloproof_pipeline.automation import alerts, baselines, regression
+from oloproof_pipeline.gate import wording
+from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.preferences.stored import stored_preferences
+from oloproof_pipeline.preferences.wording import net_text
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.release.rows import decision_of, metric_of
+from oloproof_pipeline.resources.projects import Projects
+from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.store.tables import COMPARISONS
+from oloproof_pipeline.values import digest_of
+
+NO_BASELINE: Metadata = {"baseline": "none: no earlier run was accepted"}
+
+
+def comparison_assets(names: Names, loaded: Project) -> list[dg.AssetsDefinition]:
+    gate = names.key("gate_decisions")
+    if regression.schedule_of(loaded).prefer is None:
+        return [_comparisons(names, loaded, [gate])]
+    # The comparison goes last, since it makes the run a possible baseline and tells the webhook.
+    return [_preferences(names, loaded, [gate]), _comparisons(names, loaded, [gate, names.key("preferences")])]
+
+
+def _comparisons(names: Names, loaded: Project, deps: list[dg.AssetKey]) -> dg.AssetsDefinition:
+    key = names.key("comparisons")
+    checks = rule_checks(names, key, regression.comparison_policy(loaded).policy.comparison_rules)
+
+    @dg.multi_asset(name=names.of("compare"), specs=[names.per_run(key, deps)], check_specs=checks, can_subset=True)
+    def compare(context: dg.AssetExecutionContext, oloproof: Projects) -> Results:
+        """Compare a run with the schedule's baseline, and tell the webhook if a scheduled run is blocked."""
+        project, run_id = oloproof.project(names.config, context), context.partition_key
+        found = regression.compare_with_baseline(project, run_id)
+        more: Metadata = {}
+        if found.comparison and (notes := [*found.comparison.warnings, *found.comparison.notes]):
+            more["notes"] = without_secrets(" ".join(notes))
+        if found.warning:
+            context.log.warning(found.warning)
+            more["warning"] = found.warning
+        state = comparison_state(names, project.store, run_id) or AssetState(key, *NO_ROWS, NO_BASELINE)
+        yield from replace(state, shown={**state.shown, **more}).selected_results(context)
+        if project.options.trigger == "schedule":
+            _tell_if_blocked(project, run_id)
+
+    return compare
+
+
+def _preferences(names: Names, loaded: Project, deps: list[dg.AssetKey]) -> dg.AssetsDefinition:
+    key = names.key("preferences")
+    checks = rule_checks(names, key, regression.preference_policy(loaded).policy.comparison_rules)
+
+    @dg.multi_asset(name=names.of("prefer"), specs=[names.per_run(key, deps)], check_specs=checks, can_subset=True)
+    def prefer(context: dg.AssetExecutionContext, oloproof: Projects) -> Results:
+        """Ask the schedule's pairwise judge whether it prefers a run's outputs or the baseline's."""
+        project, run_id = oloproof.project(names.config, context), context.partition_key
+        preference = regression.prefer_to_baseline(project, run_id)
+        state = preference_state(names, project.store, run_id) or AssetState(key, *NO_ROWS, NO_BASELINE)
+        if preference:
+            spent = preference.spent
+            more: Metadata = {"judge calls": spent.calls}
+            if spent.cost_usd is not None:
+                more["cost (USD)"] = float(spent.cost_usd)
+            state = replace(state, shown={**state.shown, **more})
+        yield from state.selected_results(context)
+
+    return prefer
+
+
+def comparison_state(names: Names, store: Store, run_id: str) -> AssetState | None:
+    """The run's comparison with the baseline that it was first compared with."""
+    baseline = baselines.first_compared_with(store, run_id)
+    if baseline is None:
+        return None
+    key, rows = names.key("comparisons"), store.rows(COMPARISONS, run_id, baseline)
+    whole, page = rows[0], metadata.page(store, f"compare/{run_id}/{baseline}")
+    decisions = [decision_of(row | rule) for row in rows for rule in row["rules"]]
+    rules = metadata.decided_rules(decisions, wording.change_text)
+    shown: Metadata = {"baseline": baseline, "workbench": page}
+    shown |= metadata.differences([metric_of(row) for row in rows])
+    shown |= metadata.gate(whole["release_action"], whole["exit_code"], whole["evidence"], whole["policy"], rules)
+    stale = whole["release_action"] == "BLOCK" and whole["evidence"] == "stale"
+    summary = store.summary(COMPARISONS, run_id, baseline) or NO_ROWS
+    return AssetState(key, *summary, shown, check_results(key, rules, page, stale=stale))
+
+
+def preference_state(names: Names, store: Store, run_id: str) -> AssetState | None:
+    """Of several, the first that was recorded."""
+    found = next(iter(stored_preferences(store, run_id)), None)
+    if found is None:
+        return None
+    key, net = names.key("preferences"), found.net
+    page = metadata.page(store, f"compare/{run_id}/{found.baseline_run_id}")
+    rules = [
+        DecidedRule(r.rule_id, found.criterion, net_text(net), r.state, r.action, r.reasons, r.next_step, net.losses)
+        for r in found.rules
+    ]
+    shown: Metadata = {"baseline": found.baseline_run_id, "workbench": page, "result": found.headline}
+    shown |= {"wins": net.wins, "losses": net.losses, "ties": net.ties, "missing": net.missing}
+    for name, share in (("net preference", net.interval.estimate), ("position bias", found.position_bias)):
+        if share is not None:
+            shown[name] = float(share)
+    shown |= metadata.gate(found.action, found.exit_code, found.evidence, found.policy, rules)
+    stale = found.action == "BLOCK" and found.evidence == "stale"
+    version = digest_of([found.baseline_run_id, found.criterion, str(found.decided_at)])
+    return AssetState(key, 1, version, shown, check_results(key, rules, page, stale=stale))
+
+
+def _tell_if_blocked(project: Project, run_id: str) -> None:
+    """A webhook that does not take it fails the step, and the sensor of failed runs then tries once more."""
+    schedule = regression.schedule_of(project)
+    text = alerts.blocked_text(project.store, project.runs.get(run_id))
+    if schedule.webhook and text:
+        with project.config.at("schedule", "webhook"):
+            address = schedule.webhook_address()
+        alerts.post(address, text)

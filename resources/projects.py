@@ -1,0 +1,95 @@
+"""The `oloproof` resource: each project and its engine, opened once for a Dagster run."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+
+import dagster as dg
+
+from oloproof_pipeline.engine.run import Evaluation
+from oloproof_pipeline.project.project import Options, Progress, Project
+from oloproof_pipeline.release.gating import own_policy
+from oloproof_pipeline.resources.options import RunOptions, options_of
+
+WORKER_VARIABLE = "OLOPROOF_WORKER"
+# The I/O manager that carries a plan from one worker to the next.
+SHARDS_IO = "oloproof_shards"
+
+StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
+
+
+def is_on_worker() -> bool:
+    """Whether this step is on a Celery worker. The run's own process then holds the lock, and ends the run."""
+    return WORKER_VARIABLE in os.environ
+
+
+class _WorkerProject(Project):
+    def lock(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class _StepLog(Progress):
+    def __init__(self, context: StepContext) -> None:
+        self._log = context.log
+
+    def note(self, text: str) -> None:
+        self._log.info(text)
+
+
+class OpenProjects:
+    """`given` is an evaluation that a command has opened already, and will close."""
+
+    def __init__(self, config: RunOptions | None = None, given: Evaluation | None = None) -> None:
+        self.stack = ExitStack()
+        self._config, self._given = config or RunOptions(), given
+        self._projects = {given.project.config_path: given.project} if given else {}
+        self._evaluations = {given.project.config_path: given} if given else {}
+
+    def options(self, context: StepContext) -> Options:
+        return self._config.applied_to(options_of(context.run.tags))
+
+    def project(self, path: Path, context: StepContext, options: Options | None = None) -> Project:
+        """The project as its files are now, not as they were when the code location was loaded."""
+        if path not in self._projects:
+            kind = _WorkerProject if is_on_worker() else Project
+            self._projects[path] = self.stack.enter_context(kind(path, options or self.options(context)))
+        project = self._projects[path]
+        project.attempt = context.run.run_id
+        if self._given is None:
+            project.progress = _StepLog(context)
+        return project
+
+    def evaluation(self, path: Path, context: StepContext, run_id: str) -> Evaluation:
+        """A run that has been decided before is held to the same policy, unless an option names another."""
+        project = self.project(path, context)
+        if path not in self._evaluations:
+            run = project.runs.stored(run_id)
+            if run and project.options.policy is None:
+                project.policy = own_policy(project, run)
+            self._evaluations[path] = Evaluation(project, run_id)
+        return self._evaluations[path]
+
+    def hold(self, evaluation: Evaluation, at_end: Callable[[], None]) -> None:
+        """Hold the project lock to the end of the Dagster run. Then stop an unfinished run, and call `at_end`."""
+        if is_on_worker():
+            return
+        self.stack.enter_context(evaluation.project.lock())
+        self.stack.callback(at_end)
+        if evaluation is not self._given:
+            self.stack.enter_context(evaluation)
+
+
+class ProjectsResource(dg.ConfigurableResource[OpenProjects]):
+    """Each project's configuration, store, system and model endpoints."""
+
+    options: RunOptions = RunOptions()
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[OpenProjects]:
+        projects = OpenProjects(self.options)
+        with projects.stack:
+            yield projects
+
+
+Projects = dg.ResourceParam[OpenProjects]

@@ -1,0 +1,62 @@
+"""The scheduled job's comparison and preference."""
+
+import pytest
+
+from oloproof import ConfigError, build_definitions
+from oloproof_pipeline.automation.baselines import baselines
+from oloproof_pipeline.deploy import dev
+from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.store.runs import new_run_id
+from tests.support.deployed import Service
+from tests.support.deployment import Loopback, shown
+
+
+@pytest.fixture
+def webhook():
+    with Loopback().serving() as webhook:
+        yield webhook
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Service(tmp_path / "project")
+    with project.captioner.serving():
+        yield project
+
+
+def test_a_blocking_preference_tells_the_webhook_and_is_no_baseline(project, judge, webhook, instance):
+    project.set_up(webhook=webhook.url, policy=None, prefer={"judge": "judge.yaml", "policy": "prefer.yaml"})
+    rule = {"id": "liked", "metric": "clearer", "kind": "non_inferiority", "margin": 0.2}
+    project.write("prefer.yaml", {"require_validated_evaluators": False, "rules": [rule]})
+    baseline = project.evaluate().run_id
+    job = build_definitions(project.root).resolve_job_def("captions_regression")
+    tags = {"dagster/partition": new_run_id(), "oloproof/trigger": "schedule", "oloproof/fresh": "true"}
+    with pytest.raises(ConfigError, match=r"schedule.prefer.*judge.yaml"):
+        job.execute_in_process(instance=instance, tags=tags)
+    assert len(project.captioner.requests) == 30
+
+    model = {"provider": "openai_compatible", "base_url": judge.url, "model": "double"}
+    project.write("judge.yaml", {"criterion": "clearer", "rubric_text": "Prefer the clearer caption.", **model})
+    judge.decide = lambda request: request.second["caption"] == "a blur"
+    project.broken = True
+    result = job.execute_in_process(instance=instance, tags=tags)
+    preference = shown(instance, "captions", "preferences", tags["dagster/partition"])
+    assert (preference["losses"], preference["net preference"], preference["release action"]) == (30, -1, "BLOCK")
+    assert [(check.check_name, check.passed) for check in result.get_asset_check_evaluations()] == [("liked", False)]
+    assert shown(instance, "captions", "comparisons", tags["dagster/partition"])["right difference"] == -1
+    (text,) = webhook.texts
+    assert "net preference for clearer" in text and baseline in text
+    with Project(project.root) as opened:
+        assert [run.run_id for run in baselines(opened)] == [baseline]
+
+
+def test_the_webhook_hears_once_that_a_broken_file_stops_the_schedule(project, webhook, monkeypatch):
+    monkeypatch.setattr(dev, "EDITING_S", -1)
+    project.set_up(webhook=webhook.url)
+    with Loopback(lambda *_: (200, b"{}", {})).serving() as dagster:
+        reloader = dev.Reloader(project.root / "oloproof.yaml", dagster.url, lambda text: None)
+        for text in ("project: [", "project: [["):
+            project.write("oloproof.yaml", text)
+            reloader.check()
+    (told,) = webhook.texts
+    assert told.startswith("captions: no scheduled run can start until this is mended\noloproof.yaml:1")
