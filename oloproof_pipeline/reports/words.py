@@ -113,13 +113,16 @@ def demand_text(result: Result, decision: Decision) -> str:
     spec, sign = decision.metric.spec, "+" if isinstance(result, Comparison) else ""
     factor, unit = (100, " points" if sign else "%") if spec.is_share else (1, f" {spec.unit}".rstrip())
     sides = ("above", "below") if decision.kind in ("superiority", "equivalence") else ("at least", "at most")
-    limits = zip(sides, (decision.floor, decision.ceiling), strict=True)
-    return " and ".join(f"{side} {limit * factor:{sign}z.12g}{unit}" for side, limit in limits if limit is not None)
+    return " and ".join(
+        f"{side} {limit * factor:{sign if limit else ''}z.12g}{unit}"
+        for side, limit in zip(sides, (decision.floor, decision.ceiling), strict=True)
+        if limit is not None
+    )
 
 
 def range_text(least: float, most: float, spec: MetricSpec) -> str:
-    texts = dict.fromkeys(wording.value_text(value, spec) for value in (least, most))
-    return " to ".join(texts)
+    start, end = (wording.value_text(value, spec) for value in (least, most))
+    return end if start == end else f"{start.removesuffix(f' {spec.unit}')} to {end}"
 
 
 def spread_text(distribution: Distribution) -> str:

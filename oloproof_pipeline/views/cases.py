@@ -73,8 +73,8 @@ class CaseView:
 
     @property
     def cover(self) -> CaseFile | None:
-        """The one file that stands for the case."""
-        return next(iter(self.outputs or self.files), None)
+        """The one file that stands for the case: one that failed, or else its first output."""
+        return next(iter(self.failed_files() or self.outputs or self.files), None)
 
     @property
     def outputs(self) -> list[CaseFile]:

@@ -148,7 +148,8 @@ class Problems:
         for case in self._against_unmet:
             criteria = self._criteria_behind.get(case.metric, ())
             # A metric over criteria, such as a score's pass rate, must not repeat what is known of those.
-            known = (found.get(Problem(case.why, name), ()) for name in (None, *criteria))
+            kinds = (case.why, "failed") if case.why == "beyond_limit" and case.metric in criteria else (case.why,)
+            known = (found.get(Problem(kind, name), ()) for kind in kinds for name in (None, *criteria))
             if not any(case.position in positions for positions in known):
                 found.setdefault(Problem(case.why, case.metric), set()).add(case.position)
         return found

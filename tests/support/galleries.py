@@ -103,7 +103,13 @@ class Scribe(Folder):
         ]
         self.write("cases.jsonl", cases)
         evaluators = [
-            {"type": "python", "criterion": "quality", "callable": "app:quality", "pass_at_least": 0.55},
+            {
+                "type": "python",
+                "criterion": "quality",
+                "callable": "app:quality",
+                "deterministic": True,
+                "pass_at_least": 0.55,
+            },
             {"type": "error_rate", "criterion": "wer", "field": "text", "expected_field": "text"},
         ]
         system = {"name": "scribe", "callable": "app:hear", "config": {"drop": False}}
