@@ -1,21 +1,28 @@
-"""How a judge stands against the labels, from what the store already holds."""
+"""How well a judge agrees with the labels, from what the store already holds."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion
 from oloproof_pipeline.gate.results import Agreement
 from oloproof_pipeline.labels.consensus import Consensus
-from oloproof_pipeline.labels.index import LabelIndex
-from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.labels.index import RECENT_RUNS, LabelIndex
+from oloproof_pipeline.store.arrays import ContentKeys
+from oloproof_pipeline.store.records import versions
+from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import Row, Store
-from oloproof_pipeline.views.cases import criteria_of
+from oloproof_pipeline.views.cases import CaseView, case_views, criteria_of
 
 
 @dataclass(frozen=True)
 class JudgeRecord:
-    """`evaluator` and `validation` are rows. `differing` has the judge's verdict and the labels, by content."""
+    """`evaluator` and `validation` are rows. `differing` has the judge's verdict and the labels, by content.
+
+    `unanswered` counts the labelled contents on which this version has given no verdict, asked or not.
+    """
 
     evaluator: Row
     validation: Row | None
@@ -23,20 +30,49 @@ class JudgeRecord:
     confusion: Confusion
     agreement: Agreement
     differing: list[tuple[str, Consensus]]
+    unanswered: int
+
+    @property
+    def may_validate(self) -> bool:
+        """Whether validating could succeed: it first asks the judge about the unanswered cases."""
+        return self.status != "RETIRED" and (self.agreement.clears or self.unanswered > 0)
 
 
 def judge_record(labels: LabelIndex, evaluator: Row, policy: Policy) -> JudgeRecord:
     """From the verdicts on record: it asks the judge nothing."""
     criterion, version = evaluator["criterion"], evaluator["evaluator_version"]
-    standing, judged = labels.judge_status(criterion, version), labels.judged(criterion, version)
-    confusion = standing.confusion if standing else Confusion()
+    judge, judged = labels.judge_status(criterion, version), labels.judged(criterion, version)
+    confusion = judge.confusion if judge else Confusion()
     differing = [
         (judged[key], said)
         for key, said in labels.labelled(criterion).items()
         if judged.get(key, "excluded") not in ("excluded", {True: "pass", False: "fail", None: ""}[said.passed])
     ]
-    status = standing.status if standing else "CHECK"
-    return JudgeRecord(evaluator, labels.validation(version), status, confusion, assess(confusion, policy), differing)
+    status = judge.status if judge else "CHECK"
+    unanswered = sum(judged.get(key, "missing") == "missing" for key in labels.labelled(criterion))
+    agreement = assess(confusion, policy)
+    return JudgeRecord(evaluator, labels.validation(version), status, confusion, agreement, differing, unanswered)
+
+
+def labelled_views(store: Store, evaluator: Row, labels: Sequence[Mapping[str, Any]]) -> list[CaseView | None]:
+    """Each label's case, from a run that this version judged if there is one, so that its reason can be shown.
+
+    Otherwise it is from the labelled run, or None if that run is not in this store.
+    """
+    runs = Runs(store)
+    found: dict[str, tuple[str, int]] = {}
+    for run_id in runs.ids()[:RECENT_RUNS]:
+        wanted = {label["content_key"] for label in labels}.difference(found)
+        if not wanted:
+            break
+        if versions(store, run_id).get(evaluator["criterion"]) == evaluator["evaluator_version"]:
+            found |= {key: (run_id, positions[0]) for key, positions in ContentKeys(store, run_id).find(wanted).items()}
+
+    def view(run_id: str, position: int) -> CaseView | None:
+        run = runs.stored(run_id)
+        return case_views(store, run, [position]).get(position) if run else None
+
+    return [view(*found.get(label["content_key"], (label["run_id"], label["position"]))) for label in labels]
 
 
 def judges_of(labels: LabelIndex, store: Store, run: Run) -> list[str]:

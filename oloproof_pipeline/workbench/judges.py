@@ -1,4 +1,4 @@
-"""The pages of judges: every version, and how one stands against the labels."""
+"""The pages of judges: every version, and how well one agrees with the labels."""
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -6,8 +6,7 @@ from starlette.responses import Response
 from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import EVALUATORS
-from oloproof_pipeline.views.cases import CaseView, case_views
-from oloproof_pipeline.views.judges import JudgeRecord, judge_record
+from oloproof_pipeline.views.judges import JudgeRecord, judge_record, labelled_views
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import S, Visit
 
@@ -23,7 +22,7 @@ def judge_page(visit: Visit[Site]) -> Response:
     records = _records(visit, [row for row in _judges(visit) if row["criterion"] == evaluator["criterion"]])
     record = next(record for record in records if record.evaluator == evaluator)
     page = visit.paged(record.differing, CASES_A_PAGE)
-    views = [_view(visit, dict(said.labels[-1])) for _, said in page.items]
+    views = labelled_views(visit.store, evaluator, [said.labels[-1] for _, said in page.items])
     return visit.render(
         "judge.html", record=record, records=records, page=page, views=views, policy=visit.site.policy()
     )
@@ -45,11 +44,5 @@ def _judges(visit: Visit[S]) -> list[Row]:
 
 
 def _records(visit: Visit[Site], evaluators: list[Row]) -> list[JudgeRecord]:
-    ledger, policy = LabelIndex(visit.store), visit.site.policy()
-    return [judge_record(ledger, evaluator, policy) for evaluator in evaluators]
-
-
-def _view(visit: Visit[Site], label: Row) -> CaseView | None:
-    """None if the labelled run is not in this store."""
-    run = visit.runs.stored(label["run_id"])
-    return case_views(visit.store, run, [label["position"]]).get(label["position"]) if run else None
+    labels, policy = LabelIndex(visit.store), visit.site.policy()
+    return [judge_record(labels, evaluator, policy) for evaluator in evaluators]

@@ -22,6 +22,9 @@ expect.set_options(timeout=60_000)
 PHONE, LAPTOP = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
 TEXTS = {f"g{n}": "good" for n in range(10)} | {f"b{n}": "bad" for n in range(10)}
 POLICY = {"rules": [{"id": "ok", "metric": "ok", "min": 0.1}]}
+PRESS_AT_ONCE = """(keys) => {
+    for (const key of keys) document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -158,10 +161,9 @@ def test_undo_takes_back_the_label_on_its_way_and_any_label_can_be_changed(tmp_p
         page.get_by_label("Note").fill("blurred")
         page.keyboard.press("Enter")
         with latency(page, 300):
-            page.evaluate(
-                "for (const key of 'fu') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
-            )
-            page.wait_for_function("performance.timeOrigin > 0 && location.search.includes('at=1')")
+            # Both keys are pressed on the page that shows the second case.
+            page.evaluate(PRESS_AT_ONCE, ["f", "u"])
+            page.wait_for_url(re.compile("at=1"))
             expect(page.locator("[data-review]")).to_have_attribute("data-review", "1")
         assert labels() == [(True, "", "QA")]
         expect(page.get_by_label("Note")).to_have_value("blurred")
