@@ -33,6 +33,7 @@ QUERIES = {
     "A page in the middle": "?page={middle}",
     "Failures": "?status=fail",
     "Failures in one slice": "?status=fail&criterion=fits&slice=metadata.shelf=3",
+    "A search": "?q=product+7",
 }
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -68,11 +69,12 @@ def write_run(store, root, size, items):
     )
     write(MEDIA, lambda n: {"item": 0} | items[n % PICTURES])
     for criterion in CRITERIA:
-        evaluator = {"criterion": criterion, "evaluator_version": digest_of(criterion), "source": "measured"}
+        evaluator = {"criterion": criterion, "evaluator_version": digest_of(criterion)}
         store.write(EVALUATORS, [evaluator | {"needs_validation": False}], part=digest_of(criterion))
+        measured = evaluator | {"source": "measured"}
         write(
             VERDICTS,
-            lambda n, e=evaluator: e | {"status": "pass" if n % 3 else "fail", "reason": f"{n}.png: 256 px wide"},
+            lambda n, e=measured: e | {"status": "pass" if n % 3 else "fail", "reason": f"{n}.png: 256 px wide"},
             criterion,
         )
     run = Runs(store).complete(run, digest_of(size))
@@ -103,8 +105,6 @@ def measure(address, run_ids):
             print(f"| {name} | {medians(fetch, run_ids)} |")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
-        # Only a small run has its gate checked in the background, which would count against it.
-        page.route("**/check", lambda route: route.abort())
 
         def show(size, path):
             page.goto(address + path)
@@ -116,7 +116,7 @@ def measure(address, run_ids):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        (root / "release.yaml").write_text(to_json({"rules": [{"id": c, "metric": c, "min": 0.6} for c in CRITERIA]}))
+        (root / "release.yaml").write_text(to_json({"rules": [{"id": c, "metric": c, "min": 0.7} for c in CRITERIA]}))
         store, items = Store(root / ".oloproof"), draw_pictures(root)
         run_ids = {size: write_run(store, root, size, items) for size in SIZES}
         command = [sys.executable, "-m", "oloproof_pipeline", "workbench", "--port", "0"]

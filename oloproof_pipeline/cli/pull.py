@@ -64,7 +64,7 @@ def _say_what_was_left(pulled: Pulled) -> None:
         example = one_line(f"{first['labelled_by']} on {first['case_id']}")
         say(
             f"Left {quantity(len(pulled.outdated), 'label')} that the same person has since changed here, such as "
-            f"{example}. The newer label stands; `oloproof push` sends it to the workspace."
+            f"{example}. The newer label is kept; `oloproof push` sends it to the workspace."
         )
     if pulled.foreign:
         say(

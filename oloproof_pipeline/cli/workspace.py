@@ -10,7 +10,7 @@ from oloproof_pipeline.cli.console import complain, say, say_json, say_table
 from oloproof_pipeline.cli.options import AsJson
 from oloproof_pipeline.cli.workbench import LOOPBACK, Cert, Host, Key, Port, Url
 from oloproof_pipeline.team import people
-from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.workbench.serving import listening
 
 workspace = typer.Typer(help="Host the workbench for a team, without the media.", no_args_is_help=True)
@@ -40,7 +40,7 @@ def serve(
     from oloproof_pipeline.team.app import workspace_app
 
     with listening(host, port, url, cert, key) as listener:
-        opened = Folder(folder, create=True)
+        opened = WorkspaceFolder(folder, create=True)
         app = workspace_app(opened, listener.origin)
         say(f"The workspace is at {listener.origin} (Ctrl-C stops it).")
         if not people.users(opened):
@@ -57,7 +57,7 @@ def add_user(
     folder: Directory = DEFAULT_FOLDER,
 ) -> None:
     """Issue a token, and print it. It is stored hashed, so it cannot be shown again."""
-    token = people.add_user(Folder(folder, create=True), name, role.value)
+    token = people.add_user(WorkspaceFolder(folder, create=True), name, role.value)
     complain(f"The token of {name.strip()} ({role.value}). It cannot be shown again:")
     say(token)
 
@@ -65,14 +65,14 @@ def add_user(
 @workspace.command()
 def revoke(name: Name, folder: Directory = DEFAULT_FOLDER) -> None:
     """End a person's token and sign them out. Their labels stay."""
-    people.revoke(Folder(folder), name)
+    people.revoke(WorkspaceFolder(folder), name)
     say(f"Revoked the token of {name}.")
 
 
 @workspace.command()
 def users(folder: Directory = DEFAULT_FOLDER, as_json: AsJson = False) -> None:
     """List who has a token."""
-    listed = [(name, entry["role"], entry["added_at"]) for name, entry in people.users(Folder(folder)).items()]
+    listed = [(name, entry["role"], entry["added_at"]) for name, entry in people.users(WorkspaceFolder(folder)).items()]
     if as_json:
         say_json([dict(zip(("name", "role", "added_at"), row, strict=True)) for row in listed])
     else:

@@ -28,15 +28,15 @@ class PathRedactor:
     def __init__(self, root: Path, locations: Iterable[str], digester: Digester) -> None:
         self._digester = digester
         self._known = {spelling for uri in {str(root), *locations} for spelling in _spellings(root, uri)}
-        # A run may have 100,000 places, too many for one pattern. They are looked up by how they end.
+        # A run may have 100,000 paths, too many for one pattern. They are looked up by how they end.
         self._lengths: dict[str, set[int]] = {}
         for spelling in self._known:
             self._lengths.setdefault(spelling[-_TAIL:], set()).add(len(spelling))
 
-    def stand_in(self, place: str) -> str:
-        """The same for the same place, so that runs still pair. It keeps the extension, which is the file's type."""
-        extension = os.path.splitext(uris.file_name(place))[1].lower()
-        return f"withheld-{self._digester.keyed(place)[:12]}{extension if extension in _EXTENSIONS else ''}"
+    def stand_in(self, path: str) -> str:
+        """The same for the same path, so that runs still pair. It keeps the extension, which is the file's type."""
+        extension = os.path.splitext(uris.file_name(path))[1].lower()
+        return f"withheld-{self._digester.keyed(path)[:12]}{extension if extension in _EXTENSIONS else ''}"
 
     def hide(self, text: str) -> str:
         parts, done = [], 0
@@ -58,7 +58,7 @@ class PathRedactor:
         return spans
 
     def _start(self, text: str, word: re.Match[str], covered: int) -> int | None:
-        """Where the place that ends with this word begins, with any folders before it."""
+        """Where the path that ends with this word begins, with any folders before it."""
         end = word.end()
         lengths = self._lengths.get(text[max(end - _TAIL, 0) : end], ())
         start = min((end - n for n in lengths if n <= end and text[end - n : end] in self._known), default=None)

@@ -1,4 +1,4 @@
-"""Where the marks of a chart stand, in percent of its width or height. The templates draw them."""
+"""The positions of a chart's marks, in percent of its width or height. The templates draw them."""
 
 import math
 from bisect import bisect_right
@@ -24,7 +24,7 @@ class Axis:
     signed: bool = False
 
     def at(self, value: float) -> float:
-        """A value beyond either end, such as an open bound, stands at that end."""
+        """A value beyond either end, such as an open bound, is drawn at that end."""
         start, end = self.values[0], self.values[-1]
         return round(100 * (min(max(value, start), end) - start) / (end - start), 2)
 
@@ -52,7 +52,7 @@ def axis_over(marks: Iterable[float | None], spec: MetricSpec = PASS_RATE, *, di
 
 
 @dataclass(frozen=True)
-class Interval:
+class IntervalChart:
     """`allowed` is the span in which a rule wants the interval, and `limits` are its thresholds."""
 
     lower: float
@@ -70,13 +70,13 @@ def interval(
     spec: MetricSpec = PASS_RATE,
     *,
     difference: bool = False,
-) -> Interval:
+) -> IntervalChart:
     """On an axis that spans the interval and its thresholds, so that a narrow one can still be read."""
     axis = axis_over((value.estimate, value.lower, value.upper, floor, ceiling), spec, difference=difference)
     return _placed(value, axis, floor, ceiling)
 
 
-def rule(decision: Decision, *, difference: bool = False) -> Interval:
+def rule(decision: Decision, *, difference: bool = False) -> IntervalChart:
     """A count rule's interval runs from the failures seen to those that missing cases could add."""
     metric = decision.metric
     if decision.max_failures is None:
@@ -88,12 +88,12 @@ def rule(decision: Decision, *, difference: bool = False) -> Interval:
     return _placed(Estimate(metric.failures, metric.failures, most, ""), axis, None, decision.max_failures)
 
 
-def whole_scale(value: Estimate, *, difference: bool = False) -> Interval:
+def whole_scale(value: Estimate, *, difference: bool = False) -> IntervalChart:
     """A pass rate, or a difference of two, on an axis of every value that it can take."""
     return _placed(value, Axis([-1, 0, 1] if difference else [0, 0.5, 1], percent=True, signed=difference))
 
 
-def table_rows(metrics: Sequence[Metric], *, difference: bool = False) -> list[Interval]:
+def table_rows(metrics: Sequence[Metric], *, difference: bool = False) -> list[IntervalChart]:
     """All pass rates share one axis, and each other metric shares one with its slices."""
     marks: dict[str, list[float | None]] = {}
     for metric in metrics:
@@ -194,11 +194,11 @@ def trend(runs: Sequence[tuple[str, str | None, Metric]]) -> Trend:
     return Trend(points, axis.text(axis.values[0]), axis.text(axis.values[-1]))
 
 
-def _placed(value: Estimate, axis: Axis, floor: float | None = None, ceiling: float | None = None) -> Interval:
+def _placed(value: Estimate, axis: Axis, floor: float | None = None, ceiling: float | None = None) -> IntervalChart:
     limits = [axis.at(limit) for limit in (floor, ceiling) if limit is not None]
     allowed = (0 if floor is None else axis.at(floor), 100 if ceiling is None else axis.at(ceiling)) if limits else None
     estimate = None if value.estimate is None else axis.at(value.estimate)
-    return Interval(axis.at(value.lower), axis.at(value.upper), estimate, axis.ticks, limits, allowed)
+    return IntervalChart(axis.at(value.lower), axis.at(value.upper), estimate, axis.ticks, limits, allowed)
 
 
 def _round_step(least: float) -> float:

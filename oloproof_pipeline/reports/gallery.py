@@ -66,7 +66,7 @@ class _Cards:
         self._specs = {name: scores.spec for name, scores in scores_of(project.store, self._run).items()}
 
     def card(self, view: CaseView, files: list[Preview], marks: Iterable[str]) -> Card:
-        """`files` stand in the order of their importance."""
+        """`files` has the most important first."""
         case, record = view.record.case, view.record
         important = sum(file.important for file in files)
         shown = files[: max(MAX_FILES_A_CASE, min(important, MAX_FAILED_FILES_A_CASE))]

@@ -115,7 +115,7 @@ jobs:
 def github_workflow(folder: Path) -> tuple[Path, str]:
     """Its path and text. GitHub reads workflows only at a repository's top, which may be above the project."""
     folder = folder.resolve()
-    top = next((place for place in (folder, *folder.parents) if (place / ".git").exists()), folder)
+    top = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder)
     inside = folder.relative_to(top).as_posix()
     if not inside.isprintable() or inside != inside.strip() or set(inside) & set("*?[]{}!#$@\\"):
         raise ConfigError(f"A workflow would read the folder name {inside!r} as a pattern. Rename the folder.")

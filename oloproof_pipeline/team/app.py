@@ -21,7 +21,7 @@ from oloproof_pipeline.store.tables import SAMPLES
 from oloproof_pipeline.store.transfer import as_json
 from oloproof_pipeline.team import people, receiving, sessions
 from oloproof_pipeline.team.client import MAX_PUSH_BYTES
-from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.team.label_exchange import latest_labels, replaced_label_ids
 from oloproof_pipeline.team.site import TeamSite
 from oloproof_pipeline.workbench.app import shared_routes
@@ -32,7 +32,7 @@ from oloproof_pipeline.workbench.visit import Visit, endpoint, redirect
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def workspace_app(folder: Folder, origin: str) -> ASGIApp:
+def workspace_app(folder: WorkspaceFolder, origin: str) -> ASGIApp:
     with folder.exclusive("push"):
         receiving.finish(folder)
     site = TeamSite(folder, origin)

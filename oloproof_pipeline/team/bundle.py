@@ -108,8 +108,8 @@ def parse(body: bytes) -> Bundle:
         bundle = Bundle.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))[:100] or "its body"
-        raise ConfigError(f"That is not a run as `oloproof push` sends one ({place}: {first['msg']}).") from error
+        path = ".".join(map(str, first["loc"]))[:100] or "its body"
+        raise ConfigError(f"That is not a run as `oloproof push` sends one ({path}: {first['msg']}).") from error
     if b";base64," in body and without_inline_media(body.decode()).encode() != body:
         raise ConfigError("A workspace takes no media, and this holds a data: URI.")
     unknown = bundle.tables.keys() - TABLES.keys()

@@ -22,7 +22,7 @@ _PROXY_ADVICE = {
 
 
 @dataclass(frozen=True)
-class Receipt:
+class PushReceipt:
     """`outcome` is `stored`, `replaced` or `unchanged`. `origin` is where browsers reach the workspace."""
 
     outcome: str
@@ -50,11 +50,11 @@ class Workspace:
         if not (self._token and self._token.isascii() and self._token.isprintable()):
             raise ConfigError(f"Put an owner's token in {TOKEN_VARIABLE}. `oloproof workspace add-user` issues one.")
 
-    def push(self, body: bytes) -> Receipt:
+    def push(self, body: bytes) -> PushReceipt:
         if len(body) > MAX_PUSH_BYTES:
             raise ConfigError(f"The run's records take {len(body):,} bytes, above the limit of {MAX_PUSH_BYTES:,}.")
         answer = self._call("runs", body, ("outcome", "origin"))
-        return Receipt(answer["outcome"], answer["origin"])
+        return PushReceipt(answer["outcome"], answer["origin"])
 
     def fetch_labels(self) -> WorkspaceLabels:
         answer = self._call("labels", None, ("labels", "samples"))

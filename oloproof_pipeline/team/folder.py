@@ -14,7 +14,7 @@ from oloproof_pipeline.store.runs import Runs
 _MARKER = "workspace"
 
 
-class Folder:
+class WorkspaceFolder:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path.resolve()
         if not self._file(_MARKER).exists():

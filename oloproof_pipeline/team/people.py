@@ -9,17 +9,17 @@ from typing import Any
 from oloproof_pipeline.annotation.review_queue import reviewer_name
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.people import known_spelling
-from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.values import nearest
 
 _USERS = "users"
 
 
-def users(folder: Folder) -> dict[str, dict[str, Any]]:
+def users(folder: WorkspaceFolder) -> dict[str, dict[str, Any]]:
     return folder.read(_USERS)
 
 
-def add_user(folder: Folder, name: str, role: str) -> str:
+def add_user(folder: WorkspaceFolder, name: str, role: str) -> str:
     """Returns the token."""
     name, token = reviewer_name(name), f"olo_{secrets.token_urlsafe(32)}"
     with folder.exclusive(_USERS):
@@ -32,7 +32,7 @@ def add_user(folder: Folder, name: str, role: str) -> str:
     return token
 
 
-def revoke(folder: Folder, name: str) -> None:
+def revoke(folder: WorkspaceFolder, name: str) -> None:
     with folder.exclusive(_USERS):
         known = users(folder)
         name = known_spelling(name, known)
@@ -46,7 +46,7 @@ def token_hash(token: str) -> str:
     return _sha256(_sha256(token.strip()))
 
 
-def holder_of(folder: Folder, hashed: str) -> tuple[str, str] | None:
+def holder_of(folder: WorkspaceFolder, hashed: str) -> tuple[str, str] | None:
     """The name and role of whoever has the token with this `token_hash`."""
     for name, entry in users(folder).items():
         if hmac.compare_digest(entry["hash"], hashed):

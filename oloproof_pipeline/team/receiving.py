@@ -18,7 +18,7 @@ from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import COMPARISONS, RUN_TABLES, TABLES, VERDICTS, Table
 from oloproof_pipeline.store.transfer import adopt, move_run
 from oloproof_pipeline.team.bundle import Bundle, check_complete, parse
-from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.team.merging import merge_project_rows
 from oloproof_pipeline.values import digest_of_bytes
 
@@ -32,14 +32,14 @@ _PART_COLUMNS = {
 }
 
 
-def receive(folder: Folder, body: bytes, page_lock: AbstractContextManager[Any]) -> str:
+def receive(folder: WorkspaceFolder, body: bytes, page_lock: AbstractContextManager[Any]) -> str:
     """Returns `stored`, `replaced` or `unchanged`. No page is rendered while `page_lock` is held."""
     bundle, digest = parse(body), digest_of_bytes(body)
     with folder.exclusive("push"):
         with page_lock:
             finish(folder)
         pushed = folder.read(PUSHED)
-        # Labels hold to a criterion's name, which another project may use for something else.
+        # Labels are keyed by a criterion's name, which another project may use for something else.
         if pushed.get("project", bundle.project) != bundle.project:
             raise ConfigError(f"This workspace is for the project {pushed['project']}. Give each project its own.")
         digests = pushed.get("runs", {})
@@ -51,7 +51,7 @@ def receive(folder: Folder, body: bytes, page_lock: AbstractContextManager[Any])
     return "replaced" if bundle.run_id in digests else "stored"
 
 
-def finish(folder: Folder) -> None:
+def finish(folder: WorkspaceFolder) -> None:
     """Move a committed push into place, if there is one, and drop one that was never committed."""
     source = Store(folder.path / "committed")
     manifest = source.home / "push.json"
@@ -65,7 +65,7 @@ def finish(folder: Folder) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
 
 
-def _commit(folder: Folder, bundle: Bundle, digests: dict[str, str]) -> None:
+def _commit(folder: WorkspaceFolder, bundle: Bundle, digests: dict[str, str]) -> None:
     staged = Store(folder.path / "staged")
     policy = bundle.policy.model_dump(mode="json", exclude_defaults=True)
     state = {"project": bundle.project, "policy": policy, "runs": digests}
@@ -85,9 +85,9 @@ def _stage(staged: Store, bundle: Bundle) -> None:
     for table in TABLES.values():
         run_id = bundle.run_id if table in RUN_TABLES else None
         if run_id:
-            place = staged.folder(table, run_id)
-            with disk.writing(place):
-                place.mkdir(parents=True)
+            path = staged.folder(table, run_id)
+            with disk.writing(path):
+                path.mkdir(parents=True)
         for part, rows in groupby(bundle.rows(table), key=partial(_part_of, table)):
             adopt(staged, table, list(rows), run_id, part)
 

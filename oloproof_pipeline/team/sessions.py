@@ -4,7 +4,7 @@ import secrets
 import time
 
 from oloproof_pipeline.team import people
-from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.workbench.site import Person
 
 LIFETIME_S = 7 * 86400
@@ -12,7 +12,7 @@ LIFETIME_S = 7 * 86400
 _SESSIONS = "sessions"
 
 
-def start(folder: Folder, token: str) -> str:
+def start(folder: WorkspaceFolder, token: str) -> str:
     """Returns the id for the cookie. The folder keeps only its hash."""
     session_id, now = secrets.token_urlsafe(32), time.time()
     entry = {"token_hash": people.token_hash(token), "ends_at": now + LIFETIME_S}
@@ -22,14 +22,14 @@ def start(folder: Folder, token: str) -> str:
     return session_id
 
 
-def end(folder: Folder, session_id: str) -> None:
+def end(folder: WorkspaceFolder, session_id: str) -> None:
     with folder.exclusive(_SESSIONS):
         sessions = folder.read(_SESSIONS)
         if sessions.pop(people.token_hash(session_id), None):
             folder.write(_SESSIONS, sessions)
 
 
-def person_of(folder: Folder, session_id: str) -> Person | None:
+def person_of(folder: WorkspaceFolder, session_id: str) -> Person | None:
     """None once the session has ended or expired, or its token has been revoked."""
     entry = folder.read(_SESSIONS).get(people.token_hash(session_id))
     if entry is None or entry["ends_at"] <= time.time():

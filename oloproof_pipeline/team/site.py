@@ -12,7 +12,7 @@ from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.release.staleness import Changes
 from oloproof_pipeline.team import sessions, tickets
 from oloproof_pipeline.team.bundle import StaleFile, changes_of
-from oloproof_pipeline.team.folder import Folder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.team.receiving import PUSHED
 from oloproof_pipeline.views.cases import CaseView
 from oloproof_pipeline.workbench.site import Person, Site
@@ -24,7 +24,7 @@ COLLECTOR = "collector"
 class TeamSite(Site):
     local = False
 
-    def __init__(self, folder: Folder, origin: str) -> None:
+    def __init__(self, folder: WorkspaceFolder, origin: str) -> None:
         self.folder, self.store, self.origin = folder, folder.store, origin
         self._page_lock = threading.Lock()
         self._collector = folder.read(COLLECTOR)

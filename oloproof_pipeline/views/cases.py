@@ -49,7 +49,7 @@ class CaseFile:
 
 
 @dataclass(frozen=True)
-class Attachment:
+class JudgeInput:
     """What a judge was given of one file. `file` is None if the record does not say which."""
 
     file: CaseFile | None
@@ -102,7 +102,7 @@ class CaseView:
     def details(self, criterion: str) -> dict[str, Any]:
         return dict(json.loads(self.verdicts[criterion]["details"] or "{}"))
 
-    def attachments(self, criterion: str) -> Iterator[Attachment]:
+    def judge_inputs(self, criterion: str) -> Iterator[JudgeInput]:
         """What a judge was sent. Its entries are in recorded order, and name their file by role and name."""
         unmatched = self._own_files()
         for entry in self.details(criterion).get("media", ()):
@@ -111,7 +111,7 @@ class CaseView:
             fitting = (f for f in unmatched if (f.role, f.name) == (entry["role"], entry.get("name")))
             if file := next((file for file in fitting if file.kind in kinds), None):
                 unmatched.remove(file)
-            yield Attachment(file, times, heard, entry.get("conversion"))
+            yield JudgeInput(file, times, heard, entry.get("conversion"))
 
     def _own_files(self) -> list[CaseFile]:
         media = self.record.media

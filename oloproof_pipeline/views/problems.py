@@ -17,7 +17,7 @@ from oloproof_pipeline.store.browsing import positions_with
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import OUTPUTS, VERDICTS
 from oloproof_pipeline.views.cases import criteria_of
-from oloproof_pipeline.views.scores import Scores, scores_of
+from oloproof_pipeline.views.scores import CaseScores, scores_of
 
 FAILURES = frozenset(("failed", "labelled_failing", "beyond_limit", "passed"))
 GAPS = frozenset(("missing", "label_missing", "file_gone", "file_changed"))
@@ -101,7 +101,7 @@ class Problems:
         return range(self.run.rows if self._store.files(OUTPUTS, self.run.run_id) else 0)
 
     @cached_property
-    def scores(self) -> dict[str, Scores]:
+    def scores(self) -> dict[str, CaseScores]:
         return scores_of(self._store, self.run)
 
     @property

@@ -11,7 +11,7 @@ from oloproof_pipeline.store.store import Store
 
 
 @dataclass(frozen=True)
-class Scores:
+class CaseScores:
     """One metric's value for each case, read when it is first needed."""
 
     store: Store
@@ -32,8 +32,8 @@ class Scores:
         return scored + [position for position in ordered if position not in known]
 
 
-def scores_of(store: Store, run: Run) -> dict[str, Scores]:
+def scores_of(store: Store, run: Run) -> dict[str, CaseScores]:
     """By name, each metric that is not a pass rate: a criterion's score, a measurement, latency, tokens or cost."""
     definitions = metric_definitions(store, run) if run.status == "completed" else {}
     specs = {name: definition.spec for name, definition in definitions.items()}
-    return {name: Scores(store, run, name, spec) for name, spec in specs.items() if not spec.is_pass_rate}
+    return {name: CaseScores(store, run, name, spec) for name, spec in specs.items() if not spec.is_pass_rate}

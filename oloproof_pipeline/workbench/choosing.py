@@ -95,5 +95,5 @@ def _pair(visit: Visit[Site] | Visit[ProjectSite], queue: PairQueue, index: int)
 
 def _lost(visit: Visit[Site], pair: BlindPair) -> str | None:
     """A choice is for the recorded content, so nobody makes one while a file has changed or gone."""
-    looks = (visit.site.look(file) for part in pair.parts.values() for file in part.files)
-    return next((str(look) for look in looks if isinstance(look, files.NotShown) and not look.intact), None)
+    found = (visit.site.file_facts(file) for part in pair.parts.values() for file in part.files)
+    return next((str(facts) for facts in found if isinstance(facts, files.NotShown) and not facts.intact), None)

@@ -37,7 +37,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Side:
+class PairSide:
     """One run's replicates of a case, if it has the case, and the first one's files."""
 
     replicates: list[CaseView]
@@ -50,8 +50,8 @@ class PairCard:
     pair: Pair
     change: str
     changed: dict[str, str]
-    candidate: Side
-    baseline: Side
+    candidate: PairSide
+    baseline: PairSide
 
 
 def choose_comparison(visit: Visit[Site]) -> Response:
@@ -97,5 +97,5 @@ def _cards(visit: Visit[Site], result: Comparison, listed: list[tuple[str, int]]
         after = [] if pair.candidate is None else new[pair.candidate]
         before = [] if pair.baseline is None else old[pair.baseline]
         new_files, old_files = files_to_compare(next(iter(after), None), next(iter(before), None), changed)
-        cards.append(PairCard(index, pair, change, changed, Side(after, new_files), Side(before, old_files)))
+        cards.append(PairCard(index, pair, change, changed, PairSide(after, new_files), PairSide(before, old_files)))
     return cards

@@ -37,7 +37,7 @@ class NotShown(Exception):
 
 
 @dataclass(frozen=True)
-class Verified:
+class VerifiedFile:
     """A file that held its recorded content. `blocks` are the digests of its parts, by which a range is checked."""
 
     root: Path
@@ -58,7 +58,7 @@ class Verified:
 
 
 @dataclass(frozen=True)
-class Look:
+class FileFacts:
     """What a page needs to know of a file. With `converted`, the browser gets a preview."""
 
     kind: str
@@ -67,14 +67,14 @@ class Look:
     converted: bool
 
 
-def verified(root: Path, file: CaseFile) -> Verified:
+def verified(root: Path, file: CaseFile) -> VerifiedFile:
     with _explained():
         signature = uris.signature(root, file.uri)
         return _hashed(root, file, signature) if signature else _hashed.__wrapped__(root, file, None)
 
 
 @lru_cache(maxsize=512)
-def _hashed(root: Path, file: CaseFile, signature: str | None) -> Verified:
+def _hashed(root: Path, file: CaseFile, signature: str | None) -> VerifiedFile:
     whole, blocks, size = hashlib.sha256(), [], 0
     with uris.open_file(root, file.uri) as source:
         while block := source.read(BLOCK_BYTES):
@@ -83,52 +83,52 @@ def _hashed(root: Path, file: CaseFile, signature: str | None) -> Verified:
             size += len(block)
     if f"sha256:{whole.hexdigest()}" != file.digest:
         raise MediaChanged(file.uri)
-    return Verified(root, file.as_item(size), tuple(blocks))
+    return VerifiedFile(root, file.as_item(size), tuple(blocks))
 
 
 @lru_cache(maxsize=512)
-def look_at(file: Verified) -> Look:
+def facts_of(file: VerifiedFile) -> FileFacts:
     from oloproof_pipeline.media import previews, timeline
 
     with _explained():
         found = formats.known_format(opened := file.opened())
         kind = "image" if found.is_picture else "video" if timeline.timeline_of(opened) else "audio"
-        return Look(kind, found.mime_type, file.item.size_bytes, not previews.browsers_show(opened))
+        return FileFacts(kind, found.mime_type, file.item.size_bytes, not previews.browsers_show(opened))
 
 
-def original(file: Verified, asked_range: str | None = None) -> Response:
-    return _ranged(file.read, file.item.size_bytes, look_at(file).mime_type, asked_range)
+def original(file: VerifiedFile, asked_range: str | None = None) -> Response:
+    return _ranged(file.read, file.item.size_bytes, facts_of(file).mime_type, asked_range)
 
 
-def playable(file: Verified, asked_range: str | None) -> Response:
+def playable(file: VerifiedFile, asked_range: str | None) -> Response:
     """The file itself, or a preview if browsers lack its format."""
-    if not look_at(file).converted:
+    if not facts_of(file).converted:
         return original(file, asked_range)
     data, mime_type = _preview(file)
     return _ranged(lambda start, stop: iter([data[start:stop]]), len(data), mime_type, asked_range)
 
 
-def still(file: Verified, side: int, at_s: float | None) -> Response:
+def still(file: VerifiedFile, side: int, at_s: float | None) -> Response:
     data, mime_type = _still(file, side, at_s)
     return Response(data, media_type=mime_type, headers=_INERT)
 
 
 @lru_cache(maxsize=4)
-def _preview(file: Verified) -> tuple[bytes, str]:
+def _preview(file: VerifiedFile) -> tuple[bytes, str]:
     from oloproof_pipeline.media import previews
 
     with _decoding, _explained():
-        if look_at(file).kind == "image":
+        if facts_of(file).kind == "image":
             return small_picture(file.opened(), 4096)
         return previews.playable_preview(file.opened())
 
 
 @lru_cache(maxsize=512)
-def _still(file: Verified, side: int, at_s: float | None) -> tuple[bytes, str]:
+def _still(file: VerifiedFile, side: int, at_s: float | None) -> tuple[bytes, str]:
     from oloproof_pipeline.media import previews
 
     with _decoding, _explained():
-        if look_at(file).kind != "audio":
+        if facts_of(file).kind != "audio":
             return small_picture(file.opened(), side, at_s)
         peaks = previews.waveform(file.opened(), WAVEFORM_BARS)
     bars = "".join(f"M{4 * n + 10} {80 - 64 * peak:.1f}v{128 * peak + 0.1:.1f}" for n, peak in enumerate(peaks))

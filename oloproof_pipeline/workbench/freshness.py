@@ -14,7 +14,7 @@ from oloproof_pipeline.workbench.site import ProjectSite, Site
 
 
 @dataclass(frozen=True)
-class Check:
+class FreshnessLine:
     """`holds`: deciding now would give the same. `current`: it holds, and the project has not changed since."""
 
     holds: bool
@@ -22,7 +22,7 @@ class Check:
     text: str
 
 
-def check(site: ProjectSite, stored: words.Result) -> Check:
+def check(site: ProjectSite, stored: words.Result) -> FreshnessLine:
     """It records nothing."""
     ask: Callable[[Project], Freshness[GateReport] | Freshness[Comparison]]
     if isinstance(stored, Comparison):
@@ -33,13 +33,13 @@ def check(site: ProjectSite, stored: words.Result) -> Check:
         with site.project() as project:
             freshness = ask(project)
     except OloproofError as error:
-        return Check(False, False, f"It cannot be checked now: {error}")
+        return FreshnessLine(False, False, f"It cannot be checked now: {error}")
     notes = (note for note in words.notes(freshness.now) if note not in stored.notes)
     sentences = dict.fromkeys([_summary(stored, freshness), *notes, *freshness.drift])
-    return Check(freshness.holds, freshness.holds and not freshness.drift, " ".join(sentences))
+    return FreshnessLine(freshness.holds, freshness.holds and not freshness.drift, " ".join(sentences))
 
 
-def check_if_quick(site: Site, stored: words.Result) -> Check | None:
+def check_if_quick(site: Site, stored: words.Result) -> FreshnessLine | None:
     """None where the files are out of reach, or the page should not wait for them."""
     if isinstance(site, ProjectSite) and stored.evidence != "incomplete" and site.is_quick(words.run_of(stored)):
         return check(site, stored)

@@ -37,7 +37,7 @@ def file_still(visit: Visit[ProjectSite]) -> Response:
     return _from_file(visit, lambda file: files.still(file, STILL_SIDE, at_s))
 
 
-def _from_file(visit: Visit[ProjectSite], respond: Callable[[files.Verified], Response]) -> Response:
+def _from_file(visit: Visit[ProjectSite], respond: Callable[[files.VerifiedFile], Response]) -> Response:
     position, key = whole_number(visit.request.path_params["position"]), visit.request.path_params["file"]
     if position is None or not (file := case_file(visit.store, visit.run(), position, key)):
         raise HTTPException(404, "The case recorded no such file.")

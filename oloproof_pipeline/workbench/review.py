@@ -63,7 +63,9 @@ def queue_page(visit: Visit[Site]) -> Response:
     if index >= len(drawn):
         raise HTTPException(404, "The sample has no such case.")
     view = visit.case(run, drawn[index]["position"])
-    return visit.render("review.html", 200, index=index, view=view, lost=_lost(visit, run, drawn[index]), **shared)
+    return visit.render(
+        "review.html", 200, index=index, view=view, lost=_why_unavailable(visit, run, drawn[index]), **shared
+    )
 
 
 def labels_page(visit: Visit[Site]) -> Response:
@@ -81,7 +83,7 @@ def label(visit: Visit[Site]) -> Response:
     if index >= len(drawn) or visit.values.get("verdict") not in _VERDICTS:
         raise ConfigError("A label names a case of its sample, and is pass or fail.")
     passed = _VERDICTS[visit.values["verdict"]]
-    lost = None if passed is None else _lost(visit, run, drawn[index])
+    lost = None if passed is None else _why_unavailable(visit, run, drawn[index])
     if lost:
         raise HTTPException(409, f"{lost} The label was not saved.")
     queue.record(index, passed, visit.values.get("note", ""))
@@ -102,7 +104,7 @@ def _sample(visit: Visit[Site]) -> tuple[list[Row], Run]:
     return drawn, run
 
 
-def _lost(visit: Visit[Site], run: Run, drawn: Row) -> str | None:
+def _why_unavailable(visit: Visit[Site], run: Run, drawn: Row) -> str | None:
     """A label is for the recorded content, so nobody gives one while a file has changed or gone."""
-    looks = map(visit.site.look, visit.case(run, drawn["position"]).files_for(drawn["criterion"]))
-    return next((str(look) for look in looks if isinstance(look, NotShown) and not look.intact), None)
+    found = map(visit.site.file_facts, visit.case(run, drawn["position"]).files_for(drawn["criterion"]))
+    return next((str(facts) for facts in found if isinstance(facts, NotShown) and not facts.intact), None)

@@ -2,7 +2,7 @@
 
 from os.path import commonprefix
 
-# So much of what the names share is kept, to show where the part that differs stands.
+# So much of what the names share is kept, to show where they begin to differ.
 CONTEXT = 8
 
 

@@ -65,7 +65,7 @@ class Site(ABC):
         """The same, with nothing that tells which run the case is from."""
         return {}
 
-    def look(self, file: CaseFile) -> files.Look | files.NotShown | None:
+    def file_facts(self, file: CaseFile) -> files.FileFacts | files.NotShown | None:
         """None where only the browser can tell."""
         return None
 
@@ -99,8 +99,8 @@ class ProjectSite(Site):
         with self.project() as project:
             return changes_since(project, report.run.run_id)
 
-    def look(self, file: CaseFile) -> files.Look | files.NotShown:
+    def file_facts(self, file: CaseFile) -> files.FileFacts | files.NotShown:
         try:
-            return files.look_at(files.verified(self.root, file))
+            return files.facts_of(files.verified(self.root, file))
         except files.NotShown as why:
             return why

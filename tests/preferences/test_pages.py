@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from oloproof_pipeline.team.app import workspace_app
-from oloproof_pipeline.team.folder import Folder as WorkspaceFolder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from tests.support.checkpoints import level_of
 from tests.support.served import client_of, serving, workbench
 from tests.support.team import Team

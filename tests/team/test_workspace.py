@@ -20,7 +20,7 @@ from oloproof_pipeline.team import receiving, tickets
 from oloproof_pipeline.team.app import workspace_app
 from oloproof_pipeline.team.client import Workspace
 from oloproof_pipeline.team.collector import collector_app
-from oloproof_pipeline.team.folder import Folder as WorkspaceFolder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.team.label_exchange import pull_labels
 from tests.support.model_server import ModelServer
 from tests.support.projects import Folder

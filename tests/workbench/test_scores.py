@@ -15,7 +15,7 @@ from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release import gating
 from oloproof_pipeline.reports import charts, page, plain
 from oloproof_pipeline.team.app import workspace_app
-from oloproof_pipeline.team.folder import Folder as WorkspaceFolder
+from oloproof_pipeline.team.folder import WorkspaceFolder
 from oloproof_pipeline.views.comparisons import stored_comparison
 from tests.support.galleries import Scribe, gallery_ids, pair_ids, text_of
 from tests.support.projects import Folder
