@@ -17,11 +17,13 @@ from oloproof_pipeline.preferences.wording import net_text
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.rows import decision_of, metric_of
 from oloproof_pipeline.resources.projects import Projects
+from oloproof_pipeline.store.preference_tables import PREFERENCES
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import COMPARISONS
 from oloproof_pipeline.values import digest_of
 
 NO_BASELINE: Metadata = {"baseline": "none: no earlier run was accepted"}
+NOT_COMPARED: Metadata = {"baseline": "none: the schedule did not compare this run"}
 
 
 def comparison_assets(names: Names, loaded: Project) -> list[dg.AssetsDefinition]:
@@ -40,6 +42,10 @@ def _comparisons(names: Names, loaded: Project, deps: list[dg.AssetKey]) -> dg.A
     def compare(context: dg.AssetExecutionContext, oloproof: Projects) -> Results:
         """Compare a run with the schedule's baseline, and tell the webhook if a scheduled run is blocked."""
         project, run_id = oloproof.project(names.config, context), context.partition_key
+        if not regression.is_due(project, run_id, COMPARISONS):
+            stored = comparison_state(names, project.store, run_id) or AssetState(key, *NO_ROWS, NOT_COMPARED)
+            yield from stored.selected_results(context)
+            return
         found = regression.compare_with_baseline(project, run_id)
         more: Metadata = {}
         if found.comparison and (notes := [*found.comparison.warnings, *found.comparison.notes]):
@@ -63,6 +69,10 @@ def _preferences(names: Names, loaded: Project, deps: list[dg.AssetKey]) -> dg.A
     def prefer(context: dg.AssetExecutionContext, oloproof: Projects) -> Results:
         """Ask the schedule's pairwise judge whether it prefers a run's outputs or the baseline's."""
         project, run_id = oloproof.project(names.config, context), context.partition_key
+        if not regression.is_due(project, run_id, PREFERENCES):
+            stored = preference_state(names, project.store, run_id) or AssetState(key, *NO_ROWS, NOT_COMPARED)
+            yield from stored.selected_results(context)
+            return
         preference = regression.prefer_to_baseline(project, run_id)
         state = preference_state(names, project.store, run_id) or AssetState(key, *NO_ROWS, NO_BASELINE)
         if preference:

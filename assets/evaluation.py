@@ -71,6 +71,9 @@ def begin(context: StepContext, names: Names, evaluation: Evaluation) -> None:
 def criteria_to_judge(names: Names, evaluation: Evaluation, selected: Collection[dg.AssetKey]) -> list[str]:
     """A new run needs every criterion that it began with, also one that this code location has not loaded yet."""
     with evaluation.step() as run:
+        # A run from Python had evaluators of its own. Only `oloproof backfill --runs` gives it the YAML file's.
+        if run.trigger == "api" and evaluation.project.options.trigger != "backfill":
+            return []
         known = evaluation.project.config.evaluators
         criteria = [criterion for criterion in known if names.verdicts(criterion) in selected]
         return run.criteria if criteria and run.status != "completed" else criteria
@@ -89,6 +92,6 @@ def materialise_selected(context: StepContext, names: Names, evaluation: Evaluat
         evaluation.record_media()
         yield assets.media().result()
     evaluation.judge(criteria)
-    for criterion in criteria:
+    for criterion in evaluation.project.config.evaluators:
         if names.verdicts(criterion) in selected:
             yield assets.verdicts(criterion).result()

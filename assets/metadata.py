@@ -103,7 +103,7 @@ def run_metrics(metrics: Sequence[Metric]) -> Metadata:
 
 def differences(metrics: Sequence[Metric]) -> Metadata:
     whole = [metric for metric in metrics if metric.scope is None]
-    shown: Metadata = {f"{m.metric} difference": float(m.estimate) for m in whole if m.estimate is not None}
+    shown: Metadata = {f"{m.metric} difference{_unit(m)}": float(m.estimate) for m in whole if m.estimate is not None}
     cells = [(m.metric, wording.kind_text(m), wording.change_text(m), wording.pairs_text(m)) for m in whole]
     return shown | {"intervals": table(("metric", "kind", "difference", "cases"), cells)}
 
@@ -143,5 +143,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> dg.TableMe
 def _plot_name(metric: Metric) -> str:
     """Such as `fits pass rate` or `psnr mean (dB)`."""
     kind = wording.kind_text(metric).partition(",")[0]
-    unit = f" ({metric.spec.unit})" if metric.spec.unit and not metric.spec.is_share else ""
-    return f"{metric.metric.removesuffix('.pass_rate')} {kind}{unit}"
+    return f"{metric.metric.removesuffix('.pass_rate')} {kind}{_unit(metric)}"
+
+
+def _unit(metric: Metric) -> str:
+    return f" ({metric.spec.unit})" if metric.spec.unit and not metric.spec.is_share else ""

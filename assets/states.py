@@ -63,7 +63,7 @@ class AssetState:
         """For a caller outside the asset's own step. Record each event before taking the next."""
         yield dg.AssetMaterialization(self.key, None, self._metadata, run_id, {VERSION_TAG: self.version})
         record = latest_record(instance, self.key, run_id) if self.checks else None
-        target = record and _CheckTarget(record.storage_id, record.run_id, record.timestamp)
+        target = record and _CheckTarget(storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp)
         for check in self.checks:
             name = str(check.check_name)
             yield dg.AssetCheckEvaluation(

@@ -92,7 +92,7 @@ def _problem_posting(client: httpx.Client, address: str, body: dict[str, object]
 def _gate_lines(store: Store, run: Run) -> list[str]:
     rows = [row for row in store.rows(DECISIONS, run.run_id) if row["release_action"] == "BLOCK"]
     blocking = [decision for decision in map(decision_of, rows) if decision.action == "BLOCK"]
-    lines = [_rule(decision, wording.rate_text(decision.metric.interval)) for decision in blocking]
+    lines = [_rule(decision, wording.metric_text(decision.metric)) for decision in blocking]
     return lines + [_STALE for row in rows[:1] if row["evidence"] == "stale"]
 
 
@@ -102,7 +102,7 @@ def _comparison_lines(store: Store, run: Run) -> list[str]:
         return []
     rows = [row for row in store.rows(COMPARISONS, run.run_id, baseline) if row["release_action"] == "BLOCK"]
     blocking = [decision_of(row | rule) for row in rows for rule in row["rules"] if rule["action"] == "BLOCK"]
-    lines = [_rule(rule, f"{wording.difference_text(rule.metric.interval)} against {baseline}") for rule in blocking]
+    lines = [_rule(rule, f"{wording.change_text(rule.metric)} against {baseline}") for rule in blocking]
     return lines + [_STALE for row in rows[:1] if row["evidence"] == "stale"]
 
 

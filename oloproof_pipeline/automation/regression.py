@@ -15,9 +15,10 @@ from oloproof_pipeline.preferences.deciding import Preference
 from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.project.project import Options, Project
 from oloproof_pipeline.release import comparing
+from oloproof_pipeline.release.policy_check import check_policy
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import MEDIA
+from oloproof_pipeline.store.tables import MEDIA, Table
 from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 
 _REMEDY = "Write under current_case().output_dir, which is new for each execution."
@@ -51,7 +52,7 @@ def comparison_policy(project: Project) -> PolicyFile:
 
 def check_schedule(project: Project) -> None:
     """Refuse now what would otherwise fail only after the whole run was paid for."""
-    comparison_policy(project).check(project.config.evaluators, comparing=True)
+    check_policy(project.config, comparison_policy(project), comparing=True)
     _named_baseline(project, None)
     prefer = schedule_of(project).prefer
     if prefer:
@@ -64,6 +65,18 @@ def preference_policy(project: Project) -> PolicyFile:
     prefer = schedule_of(project).prefer
     with project.config.at("schedule", "prefer", "policy"):
         return project.read_policy(prefer.policy if prefer else None)
+
+
+def is_due(project: Project, run_id: str, table: Table) -> bool:
+    """Whether this Dagster run may write a run's comparison or preference, which is `table`.
+
+    A backfill only repeats the schedule's own. A new one could withdraw a baseline that someone accepted, or replace
+    what a command decided under another policy.
+    """
+    run = project.runs.get(run_id)
+    if project.options.trigger == "schedule" or run.dagster_run_id == project.attempt:
+        return True
+    return run.trigger == "schedule" and bool(project.store.history(table, run_id))
 
 
 def prefer_to_baseline(project: Project, run_id: str) -> Preference | None:

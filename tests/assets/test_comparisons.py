@@ -5,7 +5,8 @@ import pytest
 from oloproof import ConfigError, build_definitions
 from oloproof_pipeline.automation.baselines import baselines
 from oloproof_pipeline.deploy import dev
-from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.project.project import Options, Project
+from oloproof_pipeline.resources.options import tags_of
 from oloproof_pipeline.store.runs import new_run_id
 from tests.support.deployed import Service
 from tests.support.deployment import Loopback, shown
@@ -48,6 +49,41 @@ def test_a_blocking_preference_tells_the_webhook_and_is_no_baseline(project, jud
     assert "net preference for clearer" in text and baseline in text
     with Project(project.root) as opened:
         assert [run.run_id for run in baselines(opened)] == [baseline]
+
+
+def test_a_backfill_of_every_asset_changes_no_answer_and_no_baseline(project, instance):
+    project.set_up()
+    project.write("release.yaml", {"rules": [{"id": "some", "metric": "right", "max_failures": 30}]})
+    first = project.evaluate().run_id
+    project.broken = True
+    accepted, trial = project.evaluate(fresh=True).run_id, project.evaluate(limit=2).run_id
+    wordy = "evaluators=[{type: regex, criterion: right, field: caption, pattern: blur}]"
+    python = project.evaluate(trigger="api", overrides=(wordy,)).run_id
+    job = build_definitions(project.root).resolve_job_def("captions_regression")
+    instance.add_dynamic_partitions("captions_runs", [accepted, trial, python])
+    for run_id in (accepted, trial, python):
+        job.execute_in_process(instance=instance, partition_key=run_id)
+        assert "did not compare" in shown(instance, "captions", "comparisons", run_id)["baseline"]
+    assert shown(instance, "captions", "verdicts/right", python)["passed"] == 30
+    with Project(project.root) as opened:
+        assert [run.run_id for run in baselines(opened)] == [accepted, first]
+
+
+def test_a_score_keeps_its_unit_in_the_plots_and_the_alert(project, webhook, instance):
+    project.set_up(webhook=webhook.url)
+    project.configure(metrics=[{"id": "slowest", "type": "quantile", "source": "latency_ms", "quantile": 0.5}])
+    no_slower = {"id": "no-slower", "metric": "slowest", "kind": "non_inferiority", "margin": 0.001}
+    project.write("nightly.yaml", {"rules": [{"id": "quick", "metric": "slowest", "max": 0.001}, no_slower]})
+    project.write("release.yaml", {"rules": [{"id": "right", "metric": "right", "max_failures": 0}]})
+    project.evaluate()
+    project.delay_s, run_id = 0.05, new_run_id()
+    tags = tags_of(Options("nightly.yaml", fresh=True, trigger="schedule")) | {"dagster/partition": run_id}
+    job = build_definitions(project.root).resolve_job_def("captions_regression")
+    job.execute_in_process(instance=instance, tags=tags)
+    assert shown(instance, "captions", "metrics", run_id)["slowest p50 (ms)"] > 50
+    assert "slowest difference (ms)" in shown(instance, "captions", "comparisons", run_id)
+    (text,) = webhook.texts
+    assert " ms [" in text.splitlines()[1] and "%" not in text and "points" not in text
 
 
 def test_the_webhook_hears_once_that_a_broken_file_stops_the_schedule(project, webhook, monkeypatch):

@@ -223,14 +223,14 @@ def test_what_comes_into_use_while_the_user_is_asked_stays(project):
 def test_a_gate_whose_run_is_dropped_under_it_allows_nothing(project, monkeypatch):
     from oloproof_pipeline.release import gating
 
-    decide = gating.decide
+    decide = gating.decide_on
 
     def decide_and_lose_the_run(*arguments, **options):
         report = decide(*arguments, **options)
         shutil.rmtree(project.root / ".oloproof/tables/runs" / report.run.run_id)
         return report
 
-    monkeypatch.setattr(gating, "decide", decide_and_lose_the_run)
+    monkeypatch.setattr(gating, "decide_on", decide_and_lose_the_run)
     done = project.cli("gate", "latest")
     assert done.code == 2 and "ALLOW" not in done.out
 

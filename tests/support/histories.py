@@ -1,5 +1,6 @@
 """A project that a random sequence of edits, runs, labels, moves and outages happens to, and a model of its faults."""
 
+import copy
 import io
 import os
 import shutil
@@ -53,6 +54,19 @@ class Photo:
     licence: str = "free"
 
 
+@dataclass
+class State:
+    """The project's files when a run was made. A backfill changes `max_width`."""
+
+    photos: list[Photo]
+    width: int
+    max_width: int
+    word: str
+
+    def content(self, photo):
+        return photo.name, photo.red, self.width, self.word
+
+
 class History:
     """`log` says what has happened. Each method named in EDITS makes or mends one fault."""
 
@@ -68,24 +82,37 @@ class History:
         self.folder.write("checks.py", CHECKS)
         rules = [{"id": name, "metric": name, "max_failures": 0} for name in CRITERIA]
         self.folder.write("release.yaml", {"judge_floor": "none", "rules": rules})
+        no_worse = {"id": "no-worse", "metric": "fits", "kind": "non_inferiority", "margin": 0.9}
+        self.folder.write("both.yaml", {"judge_floor": "none", "rules": [*rules, no_worse]})
         self.restore_judge()
         self._save()
 
     @property
     def faults(self):
         """Why a release of the files as they are now must be blocked."""
-        photos = self.photos.values()
+        return self.faults_of(self.state())
+
+    def state(self):
+        return State(copy.deepcopy(list(self.photos.values())), self.width, self.max_width, self.word)
+
+    def changed_since(self, state):
+        """The photos and licences that a run read, and that have since been overwritten."""
+        today = {photo.name: photo for photo in self.photos.values()}
+        return [photo for photo in state.photos if today.get(photo.name, photo) != photo]
+
+    def faults_of(self, state):
+        photos = state.photos
         found = {
-            "too wide": self.width > self.max_width,
-            "wrong word": self.word != "Good",
+            "too wide": state.width > state.max_width,
+            "wrong word": state.word != "Good",
             "dark photo": any(photo.red in DARK for photo in photos),
             "no licence": any(photo.licence != "free" for photo in photos),
-            "labelled failing": any(self._content(photo) in self.labelled_failing for photo in photos),
+            "labelled failing": any(state.content(photo) in self.labelled_failing for photo in photos),
         }
         return [name for name, present in found.items() if present]
 
-    def edit(self):
-        name = self.random.choice(self.EDITS)
+    def edit(self, name=None):
+        name = name or self.random.choice(self.EDITS)
         self.log.append(f"edit {name}: {getattr(self, name)()}")
         self._save()
 
@@ -96,6 +123,12 @@ class History:
             photo.licence = "free"
             if photo.red not in LIGHT:
                 photo.red = self.random.choice(LIGHT)
+        self._save()
+
+    def dim(self):
+        photo = self._any_photo()
+        photo.red = self.random.choice(DIM)
+        self.log.append(f"dim {photo}")
         self._save()
 
     def code(self):
@@ -165,7 +198,8 @@ class History:
         sheet = self.folder.label("lit", lambda case_id: self.photos[case_id].red in LIGHT, run=run_id)
         imported = self.folder.cli("labels", "import", sheet)
         assert imported.code == 0, imported.err
-        self.labelled_failing |= {self._content(photo) for photo in self.photos.values() if photo.red not in LIGHT}
+        state = self.state()
+        self.labelled_failing |= {state.content(photo) for photo in state.photos if photo.red not in LIGHT}
 
     def restore_judge(self):
         self.judge.decide = lambda request: "dark" not in request.output["caption"]
@@ -188,9 +222,6 @@ class History:
     def _any_photo(self):
         return self.random.choice(list(self.photos.values()))
 
-    def _content(self, photo):
-        return photo.name, photo.red, self.width, self.word
-
     def _save(self):
         self._write("../src/model.py", f"WIDTH = {self.width}\n".encode())
         self._write("prompt.txt", self.word.encode())
@@ -210,7 +241,8 @@ class History:
             judge | {"provider": "openai_compatible", "base_url": self.judge.url, "model": "double"},
         ]
         suite = {"project": "shop", "dataset": "cases.jsonl", "system": {"callable": "app:describe"}}
-        self.folder.write("oloproof.yaml", suite | {"evaluators": evaluators})
+        deployment = {"watch": {"settle_s": 0}, "schedule": {"cron": "0 3 * * *", "policy": "both.yaml"}}
+        self.folder.write("oloproof.yaml", suite | {"evaluators": evaluators} | deployment)
 
     def _write(self, name, content):
         """An edit keeps the file's size and its modification time, as `cp -p` or an archive may."""
