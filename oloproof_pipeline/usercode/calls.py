@@ -17,6 +17,7 @@ from oloproof_pipeline.usercode.source import is_own
 from oloproof_pipeline.values import MAX_DEPTH, shortened, too_deep
 
 MAX_REPLY_BYTES = 16 * 2**20
+_ALWAYS_SENT = ("result", "latency_s", "error")
 
 Function = Callable[[Any], Any]
 
@@ -32,7 +33,7 @@ class FunctionRequest(TypedDict):
     case: NotRequired[dict[str, Any]]
 
 
-@dataclass(slots=True)
+@dataclass
 class FunctionReply:
     """With an `error`, `code` is error, timeout, exited, not_json, or the code of a NoAnswer that the function raised.
 
@@ -136,7 +137,8 @@ def describe_error(error: BaseException, root: Path) -> str:
 
 def reply_json(reply: FunctionReply) -> str:
     """A result that JSON cannot hold becomes an error."""
-    fields = {name: getattr(reply, name) for name in FunctionReply.__slots__}
+    # Most replies have only a result and a latency.
+    fields = {name: value for name, value in vars(reply).items() if name in _ALWAYS_SENT or value}
     try:
         if too_deep(reply.result):
             raise ValueError(f"it is nested past the limit of {MAX_DEPTH} levels")

@@ -94,7 +94,7 @@ class ChildProcess:
         assert self._process.stdout
         with self._process.stdout as lines, suppress(ValueError, KeyError):
             for line in lines:
-                answer = json.loads(line)
+                answer = json.loads(line.decode())
                 with self._lock:
                     exchange = self._pending.pop(answer["id"])
                 exchange.answer = answer

@@ -4,6 +4,7 @@ A function may keep what it reads, so a file counts for the call that read it an
 whose name comes from a value of the case counts only for the cases that have that value.
 """
 
+import json
 import os
 import re
 import stat
@@ -13,7 +14,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -54,24 +54,30 @@ def file_stamp(path: str) -> str | None:
     return f"{facts.st_ctime_ns}:{facts.st_mtime_ns}:{facts.st_size}:{facts.st_ino}"
 
 
-@dataclass(eq=False)
 class TrackedCall:
-    root: Path
-    request: FunctionRequest
-    started_ns: int = field(default_factory=time.time_ns)
-    read: dict[str, str | None] = field(default_factory=dict)
-    shared_kinds: set[tuple[str, str, str]] = field(default_factory=set)
+    """`message` is the request as it arrived. The function may change its own copy."""
 
-    def __post_init__(self) -> None:
-        # Taken now, since the function may change its argument.
+    def __init__(self, root: Path, message: bytes) -> None:
+        self._root, self._message = root, message
+        self.started_ns = time.time_ns()
+        self.read: dict[str, str | None] = {}
+        self.shared_kinds: set[tuple[str, str, str]] = set()
+
+    @cached_property
+    def request(self) -> FunctionRequest:
+        request: FunctionRequest = json.loads(self._message)["request"]
+        return request
+
+    @cached_property
+    def values(self) -> list[str]:
         case = {name: value for name, value in self.request.get("case", {}).items() if name != MEDIA}
-        self.values = list(_short_values([self.request.get("case_id"), self.request.get("input"), case]))
+        return list(_short_values([self.request.get("case_id"), self.request.get("input"), case]))
 
     @cached_property
     def paths(self) -> set[str]:
         """The files that the case names in full."""
         paths = (value for value in self.values if "." in value or "/" in value)
-        return {os.path.normpath(uris.local_path(self.root, path)) for path in paths}
+        return {os.path.normpath(uris.local_path(self._root, path)) for path in paths}
 
     @cached_property
     def names(self) -> set[str]:
@@ -95,6 +101,7 @@ class FileTracker:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._outputs = os.path.join(root, OUTPUT_FOLDER, "")
         self.modules: dict[str, str] = {}
         self._module_paths: set[str] = set()
         self._late_modules: dict[str, str] = {}
@@ -117,10 +124,16 @@ class FileTracker:
                 self._on_event(event, arguments)
 
         sys.addaudithook(hook)
+        if os.name == "posix":
+            # Another thread may hold the lock at the moment of a fork.
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.RLock()))
 
     def note_module(self, path: str, source: bytes) -> None:
         with self._lock:
             self._module_paths.add(path)
+            # Loading it opened it.
+            self._seen.discard(path)
+            self._kept[""].pop(path, None)
             uri = relative_uri(self._root, path)
             in_temporary_folder = any(str(folder) in self._temporary for folder in Path(path).parents)
             if path in self._written or in_temporary_folder:
@@ -135,18 +148,17 @@ class FileTracker:
             (self.modules if self._importing else self._late_modules)[uri] = digest_of_bytes(source)
 
     def finish_import(self) -> Stamps:
-        """The files that the import read, if they are too many to list for every call."""
+        """The files that the import read. If they are too many to list for every call, no call lists them."""
         with self._lock:
             self._importing = False
             files = self._stamps(self._kept[""], ())
-            if len(files) <= MAX_LISTED_FILES:
-                return {}
-            self._kept[""].clear()
+            if len(files) > MAX_LISTED_FILES:
+                self._kept[""].clear()
             return files
 
-    def begin(self, request: FunctionRequest) -> TrackedCall:
+    def begin(self, message: bytes) -> TrackedCall:
         """Call this in the context that the function will run in."""
-        call = TrackedCall(self._root, request)
+        call = TrackedCall(self._root, message)
         _CALL.set(call)
         with self._lock:
             self._in_flight.add(call)
@@ -163,13 +175,10 @@ class FileTracker:
             for path in checked_elsewhere & call.read.keys():
                 self._kept[""].pop(path, None)
             if "input" in call.request:
-                # The files that an input names are in the execution's cache key.
                 checked_elsewhere |= call.paths
             files = dict(self._kept[""])
-            for name in call.names & self._kept.keys():
+            for name in (call.names | call.paths) & self._kept.keys():
                 files |= self._kept[name]
-            for path in call.paths & self._kept.keys():
-                files |= self._kept[path]
             return dict(self._late_modules), self._stamps(files | call.read, checked_elsewhere)
 
     def _stamps(self, files: dict[str, str | None], left_out: Iterable[str]) -> Stamps:
@@ -188,7 +197,7 @@ class FileTracker:
             if event.startswith("tempfile."):
                 self._temporary.update(paths)
             if event != "open" or arguments[2] & _WRITING:
-                self._written.update(paths)
+                self._written.update(path for path in paths if not path.startswith(self._outputs))
             elif paths[0] not in self._written and is_own(paths[0]):
                 # os.open has no mode, and its path may be relative to another folder.
                 self._on_read(paths[0], may_be_absent=arguments[1] is not None)
@@ -197,15 +206,17 @@ class FileTracker:
         current = _CALL.get()
         # A thread that the function started has no call of its own.
         calls = [current] if current in self._in_flight and current else list(self._in_flight)
-        uri = self._uri(path)
         naming = [call for call in calls if path in call.paths]
+        if len(calls) == 1 and naming and "input" in naming[0].request:
+            # The files that an input names are in the execution's cache key.
+            return
+        uri = self._uri(path)
         if uri is None and not naming:
             return
         stamp = file_stamp(path)
         if stamp == UNREADABLE or (stamp is None and not may_be_absent):
             return
-        is_new = path not in self._seen
-        if is_new and stamp and any(int(stamp.partition(":")[0]) > call.started_ns - CLOCK_TICK_NS for call in calls):
+        if stamp and calls and path not in self._seen and _changed_since(stamp, min(call.started_ns for call in calls)):
             # Made during the call, by a program or a library that the hook cannot see.
             self._written.add(path)
             return
@@ -243,6 +254,11 @@ class FileTracker:
         if hidden_outside or OUTPUT_FOLDER in parts or any(map(_NEVER_WATCHED.fullmatch, parts)):
             return None
         return relative_uri(self._root, path)
+
+
+def _changed_since(stamp: str, moment_ns: int) -> bool:
+    """A time in the future comes from a file server's clock, and says nothing."""
+    return moment_ns - CLOCK_TICK_NS < int(stamp.partition(":")[0]) < time.time_ns() + CLOCK_TICK_NS
 
 
 def _short_values(value: Any) -> Iterator[str]:

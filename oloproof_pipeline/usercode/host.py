@@ -1,8 +1,7 @@
 """Calling a project's function in a child process: timeouts, crashes and restarts."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from oloproof_pipeline.errors import ConfigError, MediaChanged, NoAnswer, RunSto
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.usercode.calls import FunctionReply, FunctionRequest, LoadedFunction
 from oloproof_pipeline.usercode.child import ChildProcess, Exchange, Message
-from oloproof_pipeline.usercode.file_reads import Stamps, file_stamp
+from oloproof_pipeline.usercode.file_reads import MAX_LISTED_FILES, Stamps, file_stamp
 
 IMPORT_TIMEOUT_S = 900
 STUCK_AFTER_S = 2
@@ -36,6 +35,8 @@ class ChildHost:
         self._child: ChildProcess | None = None
         self._checked_child: ChildProcess | None = None
         self._loaded: LoadedFunction | None = None
+        self._read_on_import: Stamps = {}
+        self._last_dependencies: dict[str, str | None] = {}
         self._closed = False
         self._starting, self._hashing = threading.Lock(), threading.Lock()
         self._access = _SharedLock()
@@ -61,8 +62,12 @@ class ChildHost:
         if self._closed:
             raise RunStopped("The run has ended.")
         if exchange:
-            return FunctionReply(code="exited", error=f"the function's process {exchange.ended}")
-        return FunctionReply.timed_out(timeout_s)
+            reply = FunctionReply(code="exited", error=f"the function's process {exchange.ended}")
+        else:
+            reply = FunctionReply.timed_out(timeout_s)
+        # What this call read is lost with it. An edit to what the import or the last call read may still cure it.
+        reply.dependencies = self._digests(self._read_on_import) | self._last_dependencies
+        return reply
 
     def close(self) -> None:
         with self._starting:
@@ -72,9 +77,11 @@ class ChildHost:
 
     def _attempt(self, request: FunctionRequest, timeout_s: float, *, alone: bool) -> Exchange | None:
         """None if the call timed out."""
-        with self._access.held(alone=alone):
-            child = self.start()
-            if child is not self._checked_child:
+        self._access.acquire(alone=alone)
+        try:
+            child = self._checked_child
+            if child is None or child.ended:
+                child = self.start()
                 self._wait_for_import(child)
             exchange = child.send({"request": request})
             if exchange.wait(timeout_s):
@@ -83,10 +90,15 @@ class ChildHost:
                 child.stop()
             if exchange.wait(CANCELLED_WITHIN_S):
                 return None
+        finally:
+            self._access.release(alone=alone)
         # A thread cannot be stopped, and its call would run beside later ones. The other calls finish first.
-        with self._access.held(alone=True):
+        self._access.acquire(alone=True)
+        try:
             if not exchange.wait(0):
                 child.stop()
+        finally:
+            self._access.release(alone=True)
         return None
 
     def _reply(self, answer: Message) -> FunctionReply:
@@ -95,6 +107,7 @@ class ChildHost:
             raise MediaChanged(reply.changed)
         if answer["files"]:
             reply.dependencies |= self._digests(answer["files"])
+        self._last_dependencies = reply.dependencies
         return reply
 
     def _wait_for_import(self, child: ChildProcess) -> LoadedFunction:
@@ -106,7 +119,11 @@ class ChildHost:
             answer = child.importing.answer
         if "error" in answer:
             raise ConfigError(f"{self._target} cannot be loaded: {answer['error']}")
-        files = {uri: digest for uri, digest in self._digests(answer["files"]).items() if digest}
+        files = {}
+        if len(answer["files"]) > MAX_LISTED_FILES:
+            files = {uri: digest for uri, digest in self._digests(answer["files"]).items() if digest}
+        else:
+            self._read_on_import = answer["files"]
         loaded = LoadedFunction(answer["declared"], answer["modules"], files)
         self._loaded = self._loaded or loaded
         if (loaded.modules, loaded.files) != (self._loaded.modules, self._loaded.files):
@@ -135,21 +152,20 @@ class _SharedLock:
     """Held by many together, or by one alone. One that wants it alone goes before later ones that would share it."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._holders = self._wanting_alone = 0
 
-    @contextmanager
-    def held(self, *, alone: bool) -> Iterator[None]:
-        with self._changed:
+    def acquire(self, *, alone: bool) -> None:
+        with self._lock:
             self._wanting_alone += alone
             while self._holders if alone else self._wanting_alone:
                 self._changed.wait()
             self._holders += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._holders -= 1
-                if self._wanting_alone:
-                    self._wanting_alone -= alone
-                    self._changed.notify_all()
+
+    def release(self, *, alone: bool) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._wanting_alone:
+                self._wanting_alone -= alone
+                self._changed.notify_all()

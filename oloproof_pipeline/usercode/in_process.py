@@ -30,6 +30,7 @@ from oloproof_pipeline.usercode.calls import (
 from oloproof_pipeline.values import digest_of
 
 _CONSTANT = (str, bytes, int, float, PurePath, type(None))
+_ASSIGNING = ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")
 
 
 class InProcessHost:
@@ -138,26 +139,31 @@ def function_name(function: Function) -> str:
 
 
 def function_digest(function: Function) -> str:
-    """The function's own source, and the numbers, texts and paths that it closes over or has as defaults.
+    """The function's own source, and the numbers, texts and paths that it refers to or that its object holds.
 
     This catches an edit that left `version` as it was. It does not cover what the function calls.
     """
     if isinstance(function, functools.partial):
         keywords = {name: _constant(value) for name, value in function.keywords.items()}
         return digest_of([function_digest(function.func), _constant(function.args), keywords])
-    plain = inspect.unwrap(getattr(function, "__func__", function))
+    method = function if inspect.isroutine(function) else function.__call__  # type: ignore[operator]
+    plain = inspect.unwrap(getattr(method, "__func__", method))
     if not inspect.isfunction(plain):
-        return digest_of([type(plain).__qualname__, _source(type(plain))])
-    # A `nonlocal` counter is state, not a setting.
-    assigned = {step.argval for step in dis.get_instructions(plain) if step.opname == "STORE_DEREF"}
-    closure = {}
-    for name, cell in zip(plain.__code__.co_freevars, plain.__closure__ or (), strict=True):
-        with suppress(ValueError):
-            closure[name] = None if name in assigned else _constant(cell.cell_contents)
-    defaults = (*(plain.__defaults__ or ()), *(plain.__kwdefaults__ or {}).values())
+        return digest_of(function_name(function))
     code = plain.__code__
-    source = _source(plain) or [code.co_code.hex(), code.co_names, _constant(code.co_consts)]
-    return digest_of([source, closure, _constant(defaults)])
+    settings = {name: plain.__globals__[name] for name in code.co_names if name in plain.__globals__}
+    settings |= getattr(getattr(method, "__self__", None), "__dict__", {})
+    for name, cell in zip(code.co_freevars, plain.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            settings[name] = cell.cell_contents
+    # What the function assigns, such as a counter, is state rather than a setting.
+    assigned = {step.argval for step in dis.get_instructions(plain) if step.opname in _ASSIGNING}
+    constants = {name: _constant(value) for name, value in settings.items() if name not in assigned}
+    defaults = (*(plain.__defaults__ or ()), *(plain.__kwdefaults__ or {}).values())
+    # Two lambdas on one line have the same source.
+    source = None if plain.__name__ == "<lambda>" else _source(plain)
+    body = source or [code.co_code.hex(), code.co_names, _constant(code.co_consts)]
+    return digest_of([body, constants, _constant(defaults)])
 
 
 def _source(definition: Any) -> str | None:

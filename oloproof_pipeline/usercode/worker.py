@@ -70,7 +70,7 @@ class Worker:
         self._one_at_a_time = one_at_a_time
         self._tracker = FileTracker(ROOT)
         self._awaited: dict[int, Future[Any]] = {}
-        self._calls: SimpleQueue[tuple[int, FunctionRequest]] = SimpleQueue()
+        self._calls: SimpleQueue[tuple[int, FunctionRequest, bytes]] = SimpleQueue()
         self._in_flight: set[int] = set()
         # One loop for every call, since a module's async clients belong to the loop that first used them.
         self._loop = asyncio.new_event_loop()
@@ -92,7 +92,7 @@ class Worker:
     def _listen(self) -> None:
         threads = int(self._one_at_a_time)
         for line in self._requests:
-            message = json.loads(line)
+            message = json.loads(line.decode())
             if "cancel" in message:
                 if awaited := self._awaited.get(message["cancel"]):
                     awaited.cancel()
@@ -100,7 +100,7 @@ class Worker:
                 self._loop.call_soon_threadsafe(self._send, json.dumps({"id": message["id"]}))
                 continue
             self._in_flight.add(message["id"])
-            self._calls.put((message["id"], message["request"]))
+            self._calls.put((message["id"], message["request"], line))
             # The parent limits the calls in flight.
             if len(self._in_flight) > threads:
                 threads += 1
@@ -114,8 +114,8 @@ class Worker:
         while True:
             contextvars.copy_context().run(self._answer, *self._calls.get())
 
-    def _answer(self, call_id: int, request: FunctionRequest) -> None:
-        call = self._tracker.begin(request)
+    def _answer(self, call_id: int, request: FunctionRequest, message: bytes) -> None:
+        call = self._tracker.begin(message)
         reply = call_function(self._function, request, ROOT, functools.partial(self._wait_for, call_id))
         modules, files = self._tracker.finish(call, reply.media)
         reply.dependencies.update(modules)

@@ -8,7 +8,7 @@ import pytest
 from oloproof_pipeline.usercode.host import ChildHost
 from oloproof_pipeline.usercode.source import watched_files
 from tests.support.projects import Folder
-from tests.support.small import code, project
+from tests.support.small import SAYS_GOOD, code, project
 
 
 def executed(folder):
@@ -130,8 +130,23 @@ def test_a_cacheable_evaluator_sees_the_file_that_expected_names(tmp_path):
         folder.write(f"{name}.txt", name)
     assert code(folder) == 0
     folder.write("a.txt", "overwritten")
+    assert folder.cli("gate", "latest").code == 5
     assert code(folder) == 1
     assert folder.verdicts("ok", "from_cache") == {"a": False, "b": True}
+
+
+@pytest.mark.slow
+def test_a_crash_that_counts_as_a_failure_is_drawn_again_once_its_cause_is_edited(tmp_path):
+    app = """
+        import os, pathlib
+        SETTING = pathlib.Path("setting.txt").read_text()
+        def f(case): return SETTING or os._exit(1)
+    """
+    folder = project(tmp_path, app, [{"input": 1}], SAYS_GOOD | {"on_execution_error": "fail"})
+    folder.write("setting.txt", "")
+    assert code(folder) == 1
+    folder.write("setting.txt", "good")
+    assert code(folder) == 0
 
 
 LATE_IMPORT = """

@@ -83,6 +83,21 @@ def test_work_is_reused_only_under_a_version_and_the_same_settings(tmp_path):
     assert identity(functools.partial(lambda size, case: size, 1))["name"] == "lambda"
 
 
+def test_two_objects_with_one_version_are_two_systems_if_their_settings_differ(tmp_path):
+    class Model:
+        def __init__(self, checkpoint):
+            self.checkpoint, self.calls = checkpoint, 0
+
+        @oloproof.system(version="1")
+        def predict(self, case):
+            self.calls += 1
+
+    used = Model("a")
+    used.predict(None)
+    first, same, other = (runner_of(tmp_path, model.predict).declared() for model in (used, Model("a"), Model("b")))
+    assert first == same != other
+
+
 def test_an_evaluator_closure_scores_and_is_cached_only_under_a_version(tmp_path):
     def make(version):
         @oloproof.evaluator(criterion="half", value_type="score", cacheable=True, version=version)

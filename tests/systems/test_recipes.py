@@ -52,7 +52,7 @@ def test_a_program_that_speaks(tmp_path):
 def test_a_vision_model_over_class_folders(tmp_path, judge):
     def colour_of(request):
         middle = Image.open(BytesIO(request.images[0])).convert("RGB").getpixel((128, 128))
-        return COLOURS[middle.index(max(middle))] + "."
+        return COLOURS[middle.index(max(middle))].title() + "."
 
     judge.decide = colour_of
     folder = recipe(tmp_path, "colours", judge.url)
