@@ -49,8 +49,12 @@ class Spending:
         with self._lock:
             self._tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
             self._usd += usage.cost_usd or 0
-        if model and answered and usage.cost_usd is None and self._budget.usd is not None:
+        if not answered or usage.cost_usd is not None or self._budget.usd is None:
+            return
+        if model:
             raise RunStopped(f"budget.usd cannot be held, because {model} reports no tokens. Use budget.model_calls.")
+        if usage != Usage():
+            raise RunStopped("budget.usd cannot be held, because the system reports tokens and no cost_usd.")
 
 
 def _reached(limit: str) -> RunStopped:

@@ -65,6 +65,10 @@ def test_a_budget_in_dollars_stops_at_a_call_with_no_price(catalogue, judge):
     with pytest.raises(RunStopped, match="double has no price"):
         catalogue.evaluate()
     assert judge.calls == 0
+    catalogue.configure(pricing=PRICES)
+    catalogue.edit("app.py", "    return {", "    current_case().usage(input_tokens=9)\n    return {")
+    with pytest.raises(RunStopped, match="tokens and no cost_usd"):
+        catalogue.evaluate()
 
 
 def test_a_budget_is_refused_where_it_could_not_be_held(catalogue):
