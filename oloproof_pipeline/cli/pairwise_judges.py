@@ -25,7 +25,8 @@ def named(project: Project, name: str) -> PairwiseVersion | None:
 def listed(project: Project) -> Iterator[tuple[dict[str, Any], tuple[str, str, str, str, str, str]]]:
     """Each version as JSON, and as a row of the table."""
     for version in validation.pairwise_versions(project.store):
-        agreement = assess(validation.judge_status(project.store, version, ()).confusion, project.policy.policy)
+        confusion = validation.confusion_of(validation.checked_pairs(project.store, version))
+        agreement = assess(confusion, project.policy.policy)
         names = {"criterion": version.criterion, "version": version.evaluator_version, "type": TYPE}
         entry = names | {"status": version.status, "configured": False, "agreement": asdict(agreement)}
         agreed = rate_text(agreement.agreement) if agreement.labelled else "-"

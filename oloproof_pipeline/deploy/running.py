@@ -21,12 +21,18 @@ def run_project(project: Project, *, against: str | None = None, if_changed: boo
     # Found first, since the new run may take its name.
     baseline = find_baseline(project, against)
     comparison_policy = split_policy(project)
+    # A blocked run must not take its baseline's name, or the same command would then allow it.
+    tags = project.options.tags
+    project.options = replace(project.options, tags=tuple(tag for tag in tags if tag != against))
     result = (_gate_latest(project, unless=baseline) if if_changed else None) or run_in_dagster(project)
     if result.stop_reason:
         return result
     run = result.report.run
     _, comparison = comparing.compare(project, run, baseline, comparison_policy, common=bool(run.partial))
-    return replace(result, comparison=comparison)
+    result = replace(result, comparison=comparison)
+    if against in tags and not (result.outcome.exit_code or run.partial):
+        add_tag(project.store, run.run_id, against)
+    return result
 
 
 def split_policy(project: Project) -> PolicyFile:

@@ -19,6 +19,7 @@ from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.records import Case, FileDigests, Output, Record, Usage
 from oloproof_pipeline.store.cache import Cache, cache_folder
 from oloproof_pipeline.systems.base import Execution
+from oloproof_pipeline.usercode.recorder import OUTPUT_FOLDER
 from oloproof_pipeline.usercode.source import path_independent, watched_files
 from oloproof_pipeline.values import digest_of, to_json, without_inline_media
 
@@ -40,6 +41,8 @@ class Cached(TypedDict):
     why: str | None
     cache_key: NotRequired[str]
     first_error: NotRequired[str]
+    timed_out_s: NotRequired[float]
+    content: NotRequired[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,7 @@ class Lookup:
     cached: Cached | None
     why: str | None
     first_error: str | None = None
+    timed_out_s: float = 0.0  # how long earlier tries waited before they timed out
 
 
 def code_files(project: Project) -> dict[str, str]:
@@ -106,7 +110,8 @@ class Executions:
         # Were only the failures drawn again, a system that fails at random would pass in the end.
         draws_all_again = self._options.fresh and not self._options.is_trial
         first_error = None if draws_all_again else cached.get("first_error", cached["error"])
-        return Lookup(key, files, digests, None if why else cached, why, first_error)
+        timed_out_s = 0.0 if draws_all_again else cached.get("timed_out_s", 0.0)
+        return Lookup(key, files, digests, None if why else cached, why, first_error, timed_out_s)
 
     def output(self, position: int, case: Case, lookup: Lookup, run_id: str) -> Output:
         """The looked-up execution, or else a new one."""
@@ -115,7 +120,8 @@ class Executions:
         value = None if text is None else json.loads(text)
         media = tuple(map(MediaItem.model_validate, cached["media"]))
         seen = [(item.role, item.digest) for item in media]
-        content_key = digest_of([case.input, case.expected, text and [value], seen, list(named.values())])
+        content = cached.get("content") or (text and [value])
+        content_key = digest_of([case.input, case.expected, content, seen, list(named.values())])
         errors = cached["code"], cached["error"], cached.get("first_error")
         record = Record(position, case, value, media, named, content_key, *errors)
         files = lookup.files if lookup.cached or not lookup.files.may_appear else self.files_of(case)
@@ -169,6 +175,9 @@ class Executions:
         }
         if lookup.first_error is not None:
             cached["first_error"] = lookup.first_error
+        _add_timeouts(cached, lookup.timed_out_s)
+        if content := _content_without_paths(self._root, cached):
+            cached["content"] = content
         if not steady:
             return cached, None
         return cached, lookup.key if after == before else _key(case, after)
@@ -217,6 +226,28 @@ class Executions:
                 if self._index.digest(uri) != digest:
                     raise RunStopped(f"{uri}, which is under code_paths, changed during the run. Run again.")
             self._code_checked = time.monotonic()
+
+
+def _add_timeouts(cached: Cached, earlier_s: float) -> None:
+    """A call's latency includes its earlier timeouts. Otherwise a few runs would draw a slow tail away."""
+    if cached["latency_s"] is not None:
+        cached["latency_s"] += earlier_s
+    timed_out_s = cached["latency_s"] if cached["code"] == "system_timeout" else earlier_s
+    if timed_out_s:
+        cached["timed_out_s"] = timed_out_s
+
+
+def _content_without_paths(root: Path, cached: Cached) -> str | None:
+    """A digest of the output, if it names files that it recorded in its own folder, with those paths left out.
+
+    That folder is new for each execution, so equal pictures would never be duplicates, nor share a label.
+    """
+    text = cached["output"] or ""
+    for number, item in enumerate(cached["media"]):
+        if item["uri"].startswith(f"{OUTPUT_FOLDER}/"):
+            for path in (str(root / item["uri"]), item["uri"]):
+                text = text.replace(to_json(path)[1:-1], f"(file {number})")
+    return digest_of(json.loads(text)) if text and text != cached["output"] else None
 
 
 def _key(case: Case, digests: FileDigests) -> str:

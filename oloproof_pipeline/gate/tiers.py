@@ -12,6 +12,7 @@ from oloproof_pipeline.gate.rules import UNDECIDED, check_limit, directed, limit
 from oloproof_pipeline.metrics.intervals.student import MIN_CASES
 
 ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy", "exclusions_exceed_policy"})
+GUARD_REASON = "judge_bias_could_change_outcome"
 _GRAVITY: tuple[State, ...] = ("PASS", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW", "FAIL")
 
 
@@ -55,7 +56,11 @@ def decide_rule(rule: Rule, evidence: Evidence, policy: Policy) -> Decision:
         return decision
     if all(survives(rule, metric, evidence, judge, policy) for judge in evidence.judges):
         return decision
-    return _decision(rule, metric, UNDECIDED, ["judge_bias_could_change_outcome"], policy)
+    return withheld_by_guard(rule, metric, policy)
+
+
+def withheld_by_guard(rule: Rule, metric: Metric, policy: Policy) -> Decision:
+    return _decision(rule, metric, UNDECIDED, [GUARD_REASON], policy)
 
 
 def decide_on_metric(

@@ -89,6 +89,12 @@ def choices_between(choices: Iterable[Choice], candidate: Run, baseline: Run) ->
     ]
 
 
+def choices_on(choices: Iterable[Choice], pairs: Iterable[OutputPair]) -> list[Choice]:
+    """Those that were made on any of these pairs' contents, in whichever runs, seen from this candidate."""
+    wanted = {pair.contents for pair in pairs}
+    return [seen for choice in choices for seen in (choice, choice.swapped()) if seen.contents in wanted]
+
+
 def needs_choice(pair: OutputPair) -> bool:
     return pair.is_comparable and pair.contents[0] != pair.contents[1]
 

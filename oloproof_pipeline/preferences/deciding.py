@@ -6,9 +6,12 @@ from dataclasses import dataclass, field, replace
 from oloproof_pipeline.config.policy import Policy, Rule
 from oloproof_pipeline.gate.decide import outcome_of
 from oloproof_pipeline.gate.evidence import JudgeStatus
+from oloproof_pipeline.gate.guard import ENOUGH_LABELS, FIRST_SAMPLE
 from oloproof_pipeline.gate.results import Basis, Decision, Metric, Outcome
-from oloproof_pipeline.gate.tiers import decide_on_metric
+from oloproof_pipeline.gate.rules import check_interval
+from oloproof_pipeline.gate.tiers import GUARD_REASON, decide_on_metric, withheld_by_guard
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.preferences.choices import needs_choice, peoples_preference
 from oloproof_pipeline.preferences.measuring import PreferenceEvidence
 from oloproof_pipeline.preferences.pairs import NetPreference
 from oloproof_pipeline.preferences.stored import PreferenceRule, StoredPreference, save_preference
@@ -133,11 +136,31 @@ def _decide_rule(store: Store, rule: Rule, evidence: PreferenceEvidence, policy:
         return replace(
             by_people, next_step=f"People's own choices fail this rule, whatever the judge says: {net_text(people)}."
         )
+    shared = peoples_preference(evidence.pairs, evidence.shared_choices, policy.alpha)
+    by_shared = decide_on_metric(rule, _metric(rule, shared, "labels"), policy)
+    if by_shared.state == "FAIL" and by_people.state != "FAIL":
+        step = f"People's choices on the same outputs in other runs fail this rule: {net_text(shared)}."
+        return replace(by_shared, next_step=step)
     decision = by_people
     if evidence.judge:
         metric = _metric(rule, evidence.judges_preference(policy.alpha), "judge")
         decision = decide_on_metric(rule, metric, policy, [evidence.judge])
+        rests_on_judge = decision.state == "PASS" and by_people.state != "PASS"
+        if rests_on_judge and not _survives_guard(rule, metric, evidence, policy):
+            decision = withheld_by_guard(rule, metric, policy)
     return replace(decision, next_step=_next_step(decision, evidence, policy))
+
+
+def _survives_guard(rule: Rule, metric: Metric, evidence: PreferenceEvidence, policy: Policy) -> bool:
+    """A judge that misses differences makes two runs look alike, so a margin shrinks by the share that it misses."""
+    if rule.margin is None or not policy.judge_guard or not evidence.judge or evidence.judge.status != "VALIDATED":
+        return True
+    differing = {pair.contents for pair in evidence.pairs if needs_choice(pair)}
+    chosen = {choice.contents for choice in evidence.choices if choice.score is not None} & differing
+    is_checked = evidence.misses.labelled >= ENOUGH_LABELS or len(chosen) >= min(FIRST_SAMPLE, len(differing))
+    missed_share = evidence.misses.share if is_checked else 1.0
+    narrowed = rule.model_copy(update={"margin": rule.margin * (1 - missed_share)})
+    return check_interval(narrowed, metric.interval)[0] == "PASS"
 
 
 def _metric(rule: Rule, net: NetPreference, basis: Basis) -> Metric:
@@ -157,6 +180,12 @@ def _next_step(decision: Decision, evidence: PreferenceEvidence, policy: Policy)
         return "A person decides: the policy asks for a review, or the judge is retired."
     if evidence.version and evidence.judge and _NOT_VALIDATED.intersection(decision.reasons):
         return _validation_step(evidence.judge, evidence.version.evaluator_version, policy, review)
+    if GUARD_REASON in decision.reasons:
+        differing, missed = quantity(evidence.misses.labelled, "pair"), evidence.misses.missed
+        return (
+            f"The judge's ties may hide a difference: people have chosen a side in {differing}, and it missed "
+            f"{missed:,}. Choose between these two runs, with a larger --sample if you have: {review}."
+        )
     if evidence.version is None:
         return f"Choose between more pairs, with a larger --sample: {review}."
     if decision.metric.missing:

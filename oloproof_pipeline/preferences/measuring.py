@@ -5,9 +5,22 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from oloproof_pipeline.gate.evidence import JudgeStatus
-from oloproof_pipeline.preferences.choices import Choice, choices_between, current_choices, peoples_preference
+from oloproof_pipeline.gate.guard import JudgeMisses
+from oloproof_pipeline.preferences.choices import (
+    Choice,
+    choices_between,
+    choices_on,
+    current_choices,
+    peoples_preference,
+)
 from oloproof_pipeline.preferences.pairs import NetPreference, OutputPair, net_preference_of, pair_outputs
-from oloproof_pipeline.preferences.validation import PairwiseVersion, judge_status, stored_version
+from oloproof_pipeline.preferences.validation import (
+    PairwiseVersion,
+    checked_pairs,
+    judge_status,
+    missed_differences,
+    stored_version,
+)
 from oloproof_pipeline.preferences.verdicts import JudgedPair, PositionBias, position_bias_of, stored_verdicts
 from oloproof_pipeline.store.preference_tables import PAIRWISE_VERDICTS
 from oloproof_pipeline.store.runs import Run
@@ -16,16 +29,22 @@ from oloproof_pipeline.store.store import Store, scan_file
 
 @dataclass(frozen=True)
 class PreferenceEvidence:
-    """Without a `version`, there are only people's choices."""
+    """Without a `version`, there are only people's choices.
+
+    `choices` were made on these two runs. `shared_choices` add those on the same pairs in other runs, which are no
+    random sample of these, and so only ever block.
+    """
 
     candidate: Run
     baseline: Run
     criterion: str
     pairs: list[OutputPair]
     choices: list[Choice]
+    shared_choices: list[Choice]
     version: PairwiseVersion | None
     judged: list[JudgedPair]
     judge: JudgeStatus | None
+    misses: JudgeMisses
 
     def judges_preference(self, alpha: float) -> NetPreference:
         return net_preference_of(((pair, verdict.status) for pair, verdict in self.judged), alpha)
@@ -57,14 +76,17 @@ def read_evidence(
     store: Store, candidate: Run, baseline: Run, criterion: str, version: PairwiseVersion | None
 ) -> PreferenceEvidence:
     pairs = pair_outputs(store, candidate, baseline)
-    between = choices_between(current_choices(store), candidate, baseline)
-    choices = [choice for choice in between if choice.criterion == criterion]
+    every_choice = [choice for choice in current_choices(store) if choice.criterion == criterion]
+    choices, shared = choices_between(every_choice, candidate, baseline), choices_on(every_choice, pairs)
     if version is None:
-        return PreferenceEvidence(candidate, baseline, criterion, pairs, choices, None, [], None)
+        return PreferenceEvidence(
+            candidate, baseline, criterion, pairs, choices, shared, None, [], None, JudgeMisses(0, 0)
+        )
     judged = stored_verdicts(store, candidate, baseline, version.evaluator_version, pairs)
     models = {model for _, verdict in judged for model in verdict.served_models or ()}
-    status = judge_status(store, version, models)
-    return PreferenceEvidence(candidate, baseline, criterion, pairs, choices, version, judged, status)
+    checked = checked_pairs(store, version)
+    status, misses = judge_status(version, checked, models), missed_differences(checked)
+    return PreferenceEvidence(candidate, baseline, criterion, pairs, choices, shared, version, judged, status, misses)
 
 
 def judges_between(store: Store, candidate: Run, baseline: Run) -> dict[str, PairwiseVersion]:

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.results import Estimate
 from oloproof_pipeline.metrics.intervals.gaffke import GAFFKE, gaffke_mean
 from oloproof_pipeline.metrics.intervals.sample import Sample
 from oloproof_pipeline.release.comparing import check_baseline
+from oloproof_pipeline.release.independence import linked
 from oloproof_pipeline.release.pairing import pair_cases
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Row, Store
@@ -34,7 +37,7 @@ class OutputPair:
     replicate: int
     position: int | None
     baseline_position: int | None
-    unit: tuple[str, str]
+    unit: int
     contents: Contents = ("", "")
     unlike: str | None = None
     failed: str | None = None
@@ -95,24 +98,32 @@ def pair_outputs(store: Store, candidate: Run, baseline: Run) -> list[OutputPair
     keys, statuses = store.columns(OUTPUTS, candidate.run_id, ("content_key", "status"))
     baseline_keys, baseline_statuses = store.columns(OUTPUTS, baseline.run_id, ("content_key", "status"))
     groups = store.columns(CASES, candidate.run_id, ("group_id",))[0]
-    first_copies: dict[Contents, str] = {}
     pairs = []
-    for case in pair_cases(store, candidate, baseline):
+    for number, case in enumerate(pair_cases(store, candidate, baseline)):
         if case.candidate is None and candidate.partial:
             continue
         for replicate in range(min(candidate.replicates, baseline.replicates)):
             here = None if case.candidate is None else case.candidate + replicate
             there = None if case.baseline is None else case.baseline + replicate
-            pair = OutputPair(case.case_id, replicate, here, there, ("case", case.case_id), unlike=case.unlike)
+            pair = OutputPair(case.case_id, replicate, here, there, number, unlike=case.unlike)
             if here is not None and there is not None and not case.unlike:
-                contents = keys[here], baseline_keys[there]
-                original = first_copies.setdefault(contents, case.case_id)
-                unit = ("case", original) if groups[here] is None else ("group", groups[here])
                 sides = {"candidate": statuses[here], "baseline": baseline_statuses[there]}
                 failed = next((side for side, status in sides.items() if status != "ok"), None)
-                pair = replace(pair, contents=contents, unit=unit, failed=failed)
+                pair = replace(pair, contents=(keys[here], baseline_keys[there]), failed=failed)
             pairs.append(pair)
-    return pairs
+    return _joined(pairs, groups)
+
+
+def _joined(pairs: list[OutputPair], group_ids: list[str | None]) -> list[OutputPair]:
+    """The pairs, with one unit for all that are linked through a case, a group or equal contents."""
+    numbers: dict[object, int] = {}
+    links = []
+    for pair in pairs:
+        group_id = None if pair.position is None else group_ids[pair.position]
+        keys = pair.unit, group_id or pair.unit, pair.unit if pair.unlike else pair.contents
+        links.append([numbers.setdefault(key, len(numbers)) for key in keys])
+    units = linked(np.array(links, np.int64)).tolist()
+    return [replace(pair, unit=unit) for pair, unit in zip(pairs, units, strict=True)]
 
 
 def net_preference_of(results: Iterable[tuple[OutputPair, PairStatus]], alpha: float) -> NetPreference:

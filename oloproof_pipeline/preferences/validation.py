@@ -11,6 +11,7 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.evaluators.pairwise_judge import PairwiseJudge
 from oloproof_pipeline.gate.agreement import assess, clears_bars, labels_to_clear
 from oloproof_pipeline.gate.evidence import Confusion, JudgeStatus
+from oloproof_pipeline.gate.guard import JudgeMisses
 from oloproof_pipeline.gate.wording import lower_text, percent, points_interval_text, quantity
 from oloproof_pipeline.preferences.choices import Choice, current_choices, swap
 from oloproof_pipeline.preferences.pairs import SCORES, Contents
@@ -103,10 +104,18 @@ def confusion_of(checked: Iterable[CheckedPair]) -> Confusion:
     return Confusion(**Counter(map(_cell, checked)))
 
 
-def judge_status(store: Store, version: PairwiseVersion, served_models: Collection[str]) -> JudgeStatus:
+def missed_differences(checked: Iterable[CheckedPair]) -> JudgeMisses:
+    """The pairs in which somebody chose a side, and in how many of them the judge did not choose that side."""
+    differing = [pair for pair in checked if pair.people - {0}]
+    return JudgeMisses(len(differing), sum(pair.people - {0} != {pair.judge} for pair in differing))
+
+
+def judge_status(
+    version: PairwiseVersion, checked: Iterable[CheckedPair], served_models: Collection[str]
+) -> JudgeStatus:
     """`served_models` gave the answers that are to be decided on."""
     changed = version.status == "VALIDATED" and not set(served_models) <= set(version.served_models or ())
-    return JudgeStatus(version.status, confusion_of(checked_pairs(store, version)), changed)
+    return JudgeStatus(version.status, confusion_of(checked), changed)
 
 
 def validate(store: Store, version: PairwiseVersion, policy: Policy, by: str, note: str = "") -> Confusion:

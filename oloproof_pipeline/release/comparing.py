@@ -21,7 +21,7 @@ from oloproof_pipeline.release.policy_check import check_rules
 from oloproof_pipeline.release.rows import gate_columns, metric_row, rule_row, save_if_new
 from oloproof_pipeline.release.staleness import Changes, changes_since, stale_notes
 from oloproof_pipeline.release.verdicts import RunVerdicts
-from oloproof_pipeline.release.warnings import warnings_for
+from oloproof_pipeline.release.warnings import blocked_baseline, warnings_for
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import COMPARISONS
@@ -110,7 +110,7 @@ def compare_stored(
             name: [change if math.isfinite(change) else None for change in paired.values(name).differences.tolist()]
             for name in paired.definitions
         },
-        warnings=warnings_for(store, candidate, metrics, outcome.decisions),
+        warnings=warnings_for(store, candidate, metrics, outcome.decisions) + blocked_baseline(store, baseline),
     )
 
 

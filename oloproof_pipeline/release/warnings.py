@@ -13,7 +13,7 @@ from oloproof_pipeline.release.verdicts import RunVerdicts
 from oloproof_pipeline.store import arrays
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.store.tables import VERDICTS
+from oloproof_pipeline.store.tables import COMPARISONS, VERDICTS
 from oloproof_pipeline.values import nearest, shortened
 
 
@@ -31,6 +31,13 @@ def warnings_for(store: Store, run: Run, metrics: Sequence[Metric], decisions: S
         *filter(None, map(_backwards, decisions)),
         *_duplicates(overall),
     ]
+
+
+def blocked_baseline(store: Store, baseline: Run) -> list[str]:
+    """A regression that is run twice is no worse than itself."""
+    rows = store.scan(COMPARISONS, baseline.run_id, columns=("baseline_run_id", "release_action"))
+    earlier = dict.fromkeys(row["baseline_run_id"] for row in rows if row["release_action"] == "BLOCK")
+    return [f"The baseline was itself blocked in its comparison with {run_id}." for run_id in earlier]
 
 
 def _mostly_excluded(store: Store, run: Run, metrics: Sequence[Metric]) -> Iterator[str]:

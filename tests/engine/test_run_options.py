@@ -102,9 +102,11 @@ def test_against_gives_one_exit_code_and_finds_its_baseline_before_it_takes_the_
     assert (worse.code, worse.json["exit_code"], worse.json["release_action"]) == (1, 1, "BLOCK")
     assert folder.sql("SELECT baseline_run_id, release_action FROM comparisons") == [(baseline, "BLOCK")]
     assert folder.cli("runs", "--json").json[0]["release_action"] == "BLOCK"
+    assert folder.sql("SELECT run_id FROM tags") == [(baseline,)]
     folder.write("release.yaml", {"version": 1, "rules": [NO_WORSE]})
-    same = folder.cli("run", "--against", baseline)
+    same = folder.cli("run", "--tag", "main", "--against", "main")
     assert (same.code, same.out.count("Gate: ALLOW")) == (0, 1)
+    assert folder.sql("SELECT max(run_id) FROM tags") == folder.sql("SELECT max(run_id) FROM runs")
     before = calls(folder)
     assert (folder.cli("run", "--fresh", "--against", "nowhere").code, calls(folder)) == (2, before)
 

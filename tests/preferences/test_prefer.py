@@ -102,3 +102,11 @@ def test_mistakes_are_refused_before_any_call(project, judge):
     project.write("judge.yaml", project.judge | {"modle": "x"})
     assert "judge.yaml:7" in project.prefer(new, old).err
     assert judge.calls == 0
+
+
+def test_copies_of_a_case_are_one_observation_whatever_their_groups(tmp_path, judge):
+    project = Checkpoints(tmp_path, judge)
+    project.write("cases.jsonl", [{"id": f"c{n}", "input": {"n": n % 2}, "group_id": f"g{n}"} for n in range(16)])
+    old, new = project.paint("old", 100), project.paint("new", 200)
+    found = project.prefer(new, old).json
+    assert (found["wins"], found["interval"]["lower"]) == (16, pytest.approx(2 * 0.025**0.5 - 1))

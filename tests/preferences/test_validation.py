@@ -120,3 +120,35 @@ def test_pairs_come_in_order_with_shuffled_sides(project):
         queue.record(5, "a")
     with pytest.raises(ConfigError, match="nothing to choose"):
         project.queue(project.runs[0], old)
+
+
+def test_an_edit_to_another_case_does_not_lift_the_block_of_peoples_choices(project):
+    old, new = project.runs
+    rule = {"id": "preferred", "metric": "nicer", "kind": "superiority"}
+    project.write("choose.yaml", {"require_validated_evaluators": False, "rules": [rule]})
+    project.choose(new, old, lambda case: "baseline", size=12)
+    assert project.gated(project.paint("zebra", [210] + [200] * 15), old) == (1, ["difference_below_zero"])
+
+
+def test_choices_on_other_runs_never_allow(project):
+    old, new = project.runs
+    project.choose(new, old, lambda case: "candidate")
+    edited = project.paint("zebra", [210] + [200] * 15)
+    assert project.cli("prefer", edited, old, "--criterion", "nicer", "--policy", "choose.yaml").code == 2
+
+
+def test_a_judge_that_was_validated_on_ties_cannot_show_that_a_run_is_no_worse(project, judge):
+    old, new = project.runs
+    judge.decide = lambda request: {"winner": "first", "rationale": "It came first."}
+    project.rule(kind="non_inferiority", margin=0.3)
+    project.prefer(new, old)
+    project.choose(new, old, lambda case: "tie")
+    assert project.validate().code == 0
+    assert project.gated(new, old) == (0, ["lower_bound_above_margin"])
+    assert project.gated(project.paint("dark", 20), old) == (3, ["judge_bias_could_change_outcome"])
+
+
+def test_a_judge_that_sees_what_people_see_can_show_that_a_run_is_no_worse(project, judge, validated):
+    judge.decide = lambda request: {"winner": "tie", "rationale": "They look alike."}
+    project.rule(kind="non_inferiority", margin=0.3)
+    assert project.gated(project.paint("alike", 101), project.runs[0]) == (0, ["lower_bound_above_margin"])

@@ -12,7 +12,7 @@ from oloproof_pipeline.release import gating, status
 from oloproof_pipeline.release.independence import linked
 from oloproof_pipeline.store.tables import VERDICTS
 from tests.support.projects import Catalogue
-from tests.support.small import echoes, project
+from tests.support.small import code, echoes, project
 
 ECHO = "def f(case): return case['text']"
 NO_WORSE = {"rules": [{"id": "r", "metric": "ok", "kind": "non_inferiority", "margin": 0.1}]}
@@ -164,3 +164,69 @@ def test_verdicts_that_do_not_add_up_to_the_runs_cases_are_damage(strict):
             opened.store.write(VERDICTS, rows, run_id, "ok")
             result = strict.cli("gate", "latest")
             assert (result.code, "is damaged" in result.err) == (5, True)
+
+
+def test_running_again_does_not_draw_only_the_timeouts_of_a_latency_rule_again(tmp_path):
+    app = """
+        import os, time
+        def f(case):
+            if case["text"].endswith("hangs") and os.path.exists("busy"):
+                time.sleep(60)
+    """
+    cases = echoes({"a": "hangs"} | {f"c{n}": "answers" for n in range(5)})
+    folder = project(tmp_path, app, cases, policy=rule(metric="p50", max=900), timeout_s=1)
+    folder.configure(metrics=[{"id": "p50", "type": "quantile", "source": "latency_ms", "quantile": 0.5}])
+    busy = folder.write("busy", "")
+    assert code(folder) == 3
+    busy.unlink()
+    assert (code(folder), folder.sql("SELECT count(*) FROM outputs WHERE status = 'error'")) == (3, [(1,)])
+    assert code(folder, fresh=True) == 0
+
+
+def test_a_pasted_case_does_not_carry_a_mean_with_no_range(tmp_path):
+    app = """
+        from oloproof.evaluators import evaluator
+
+        def f(case):
+            return case["db"]
+
+        @evaluator(criterion="ok", value_type="score")
+        def psnr(case):
+            return case.output
+    """
+    levels = [20 + number / 100 for number in range(35)] + [40] * 300
+    cases = [{"id": f"c{number}", "input": {"db": level}} for number, level in enumerate(levels)]
+    score = {"type": "python", "criterion": "ok", "callable": "app:psnr", "deterministic": True}
+    assert code(project(tmp_path, app, cases, score, rule(min=30))) == 3
+
+
+def test_the_path_of_a_recorded_output_is_no_part_of_its_content(tmp_path):
+    app = """
+        from PIL import Image
+        from oloproof import current_case, media_file
+
+        def f(case):
+            path = current_case().output_dir / "good é.png"
+            Image.new("L", (8, 8)).save(path)
+            current_case().media(media_file(path))
+            return {"file": str(path), "log": str(path.with_suffix(".txt")) if case["logs"] else None}
+    """
+    cases = [{"id": f"c{number}", "input": {"logs": number < 2}} for number in range(30)]
+    folder = project(tmp_path, app, cases, {"type": "media_check", "criterion": "ok", "max_width": 8}, rule(min=0.8))
+    report = folder.evaluate().report
+    assert (report.outcome.exit_code, report.metrics[0].duplicates) == (3, 27)
+    # Labels follow the content key. A file that was not recorded may hold anything, so its path still counts.
+    folder.evaluate(fresh=True)
+    assert folder.sql("SELECT count(DISTINCT content_key) FROM outputs") == [(5,)]
+
+
+def test_a_comparison_warns_of_a_baseline_that_was_itself_blocked(tmp_path):
+    folder = project(tmp_path, ECHO, echoes({f"c{n}": "good" for n in range(60)}), policy=rule(max_failures=60))
+    folder.write("compare.yaml", NO_WORSE)
+    good = folder.evaluate().run_id
+    folder.write("app.py", "def f(case): return 'bad'")
+    found = []
+    for _ in range(2):
+        folder.evaluate()
+        found.append(folder.cli("compare", "latest", "latest~1", "--policy", "compare.yaml", "--json"))
+    assert [(result.code, good in str(result.json["warnings"])) for result in found] == [(1, False), (0, True)]

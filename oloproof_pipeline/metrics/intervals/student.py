@@ -23,7 +23,9 @@ def student_t(sample: Sample, alpha: float, copies: float = 1.0) -> Interval:
     if scores.size < 2 or count < 2:
         return -math.inf, math.inf
     mean = float(np.average(scores, weights=weights))
-    residuals = weights * (scores - mean) / weights.sum()
-    variance = float(residuals @ residuals) * scores.size / (scores.size - 1) / copies
+    # The jackknife: how far the mean moves without each unit. With equal weights it is the usual variance.
+    # A unit that outweighs the rest, such as a pasted case, lies close to the mean and would otherwise look certain.
+    moves = weights * (scores - mean) / (weights.sum() - weights)
+    variance = float(moves @ moves) * (scores.size - 1) / scores.size / copies
     margin = float(stdtrit(count - 1, 1 - alpha / 2)) * math.sqrt(variance)
     return mean - margin, mean + margin
