@@ -37,7 +37,7 @@ retention:
 """
 # Capturing a step's output would take the terminal from the progress bars, and start two processes a step.
 _COMMAND_SETTINGS = {
-    "compute_logs": {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
 
 
