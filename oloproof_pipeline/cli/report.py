@@ -18,7 +18,7 @@ from oloproof_pipeline.cli.options import (
     reporting,
 )
 from oloproof_pipeline.release import gating
-from oloproof_pipeline.views.comparisons import with_blocking_comparisons
+from oloproof_pipeline.views.blockers import with_blockers
 
 
 def report(
@@ -33,7 +33,7 @@ def report(
     with reporting(html=html, include_content=include_content) as write, opened(config, policy) as project:
         found = gating.find_run(project, run)
         decided = gating.preview(project, found, allow_stale=allow_stale)
-        results = [decided] if policy else with_blocking_comparisons(project, decided)
+        results = [decided] if policy else with_blockers(project, decided)
         confirm_kept(project, found)
         write(project, *results)
     content = "with" if include_content else "without"

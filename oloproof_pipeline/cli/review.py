@@ -8,14 +8,16 @@ import typer
 
 from oloproof_pipeline.annotation.review_queue import MAX_SAMPLE, Queue, reviewer_name
 from oloproof_pipeline.annotation.samples import draw_sample
-from oloproof_pipeline.cli.console import say
+from oloproof_pipeline.cli.console import complain, one_line, say
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, Config, RunName, opened
 from oloproof_pipeline.cli.workbench import LOOPBACK, Port
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
+from oloproof_pipeline.preferences.blinding import telling_fields
 from oloproof_pipeline.preferences.reviews import PairQueue, start_review
 from oloproof_pipeline.preferences.validation import pairwise_versions
 from oloproof_pipeline.store.store import Store
+from oloproof_pipeline.views.blind_pairs import blind_pair
 from oloproof_pipeline.workbench.serving import listening
 
 
@@ -54,6 +56,7 @@ def review(
                 started = start_review(store, reviewed, baseline, criterion, sample, seed, show_text=show_text)
                 queue, path = PairQueue(store, started, name), f"/choose/{started.review_id}"
                 progress = f"{len(queue.given):,} of {quantity(queue.size, 'pair')} chosen so far, for {criterion}."
+                _warn_of_telling_fields(store, queue)
         address = link(listener.origin + path, by=name)
         say(f"The review is at {address} (Ctrl-C stops it).")
         say(progress)
@@ -61,6 +64,12 @@ def review(
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         listener.serve(workbench_app(config, listener.origin))
+
+
+def _warn_of_telling_fields(store: Store, queue: PairQueue) -> None:
+    if blind_pair(store, queue, 0).shows_text:
+        for field in telling_fields(store, queue.candidate, queue.baseline):
+            complain(f"output.{one_line(field)} has one value throughout each run, so it may tell which run is which.")
 
 
 def _pairwise_criterion(store: Store) -> str:

@@ -63,7 +63,14 @@ def check_rules(policy: PolicyFile, criterion: str) -> None:
 
 
 def decide(project: Project, evidence: PreferenceEvidence, policy: PolicyFile, *, common: bool = False) -> Preference:
-    """Decide on stored answers and choices, and record it. Only the candidate's files must be current."""
+    """Decide on stored answers and choices, and record it."""
+    preference = preview(project, evidence, policy, common=common)
+    save_preference(project.store, preference.stored)
+    return preference
+
+
+def preview(project: Project, evidence: PreferenceEvidence, policy: PolicyFile, *, common: bool = False) -> Preference:
+    """What `decide` would record. Only the candidate's files must be current."""
     check_rules(policy, evidence.criterion)
     candidate, settings = evidence.candidate, policy.policy
     changes = _changes(project, evidence)
@@ -91,7 +98,6 @@ def decide(project: Project, evidence: PreferenceEvidence, policy: PolicyFile, *
         exit_code=outcome.exit_code,
         evidence="stale" if stale else "current",
     )
-    save_preference(project.store, stored)
     return Preference(evidence, outcome, stored, notes)
 
 

@@ -10,7 +10,7 @@ from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.preferences import rank_table
 from oloproof_pipeline.preferences.ranking import Ranking
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.reports import previews
+from oloproof_pipeline.reports import previews, words
 from oloproof_pipeline.threads import CORES, Job, in_order
 from oloproof_pipeline.values import as_text, shortened
 from oloproof_pipeline.views.output_grid import GridRow, OutputGrid
@@ -43,7 +43,12 @@ def render_ranking(project: Project, ranking: Ranking, *, include_content: bool)
     environment.filters["excerpt"] = lambda value: shortened(without_secrets(as_text(value)), MAX_CHARACTERS)
     pictures = list(in_order((Job(partial(_pictures, project, row)) for row in rows), CORES))
     return environment.get_template("ranking.html").render(
-        ranking=ranking, table=rank_table, rows=rows, pictures=pictures, total=len(grid.keys) if grid else 0
+        ranking=ranking,
+        table=rank_table,
+        kinds=words.column_kinds(ranking),
+        rows=rows,
+        pictures=pictures,
+        total=len(grid.keys) if grid else 0,
     )
 
 

@@ -7,6 +7,7 @@ from oloproof_pipeline.gate.decide import combine_exit_codes
 from oloproof_pipeline.gate.results import Action, Decision, Metric
 from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
 from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.preferences.ranking import Ranking
 from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.reports.distributions import Distribution
@@ -69,6 +70,15 @@ def size_text(run: Run) -> str:
 
 def metric_name(metric: Metric) -> str:
     return f"{metric.metric} [{metric.scope}]" if metric.scope else metric.metric
+
+
+def column_kinds(ranking: Ranking) -> list[str]:
+    """What each column of a ranking holds, such as `mean, higher is better`."""
+    kinds = []
+    for name in ranking.metrics:
+        measured = filter(None, (ranked.metrics[name].own for ranked in ranking.runs))
+        kinds.append(next(map(wording.kind_text, measured), ""))
+    return kinds + ["net preference, higher is better"] * len(ranking.criteria)
 
 
 def rule_subject(decision: Decision) -> str:

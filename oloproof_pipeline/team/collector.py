@@ -13,10 +13,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from oloproof_pipeline.redaction.digests import WRONG_KEY_ADVICE, Digester
-from oloproof_pipeline.store.runs import Runs
+from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import RUN_ID, Store
 from oloproof_pipeline.team import tickets
 from oloproof_pipeline.team.egress import envelopes
+from oloproof_pipeline.views.blind_pairs import fields_naming_run
 from oloproof_pipeline.views.cases import CaseView, case_views
 from oloproof_pipeline.workbench import files
 from oloproof_pipeline.workbench.app import CASE
@@ -28,7 +29,7 @@ def collector_app(root: Path, store: Store, workspace: str, key: str, log: Calla
     """`workspace` is the one origin that it answers, and `key` checks that workspace's tickets."""
     digester = Digester(store)
 
-    def admitted(request: Request, what: str) -> tuple[tickets.Ticket, CaseView]:
+    def admitted(request: Request, what: str) -> tuple[tickets.Ticket, Run, CaseView]:
         if request.headers.get("origin") != workspace:
             raise HTTPException(403, "The collector serves only its workspace's pages.")
         try:
@@ -43,21 +44,26 @@ def collector_app(root: Path, store: Store, workspace: str, key: str, log: Calla
         )
         run = runs.stored(run_id) if run_id else None
         view = case_views(store, run, [ticket.position]).get(ticket.position) if run else None
-        if view is None:
+        if run is None or view is None:
             raise HTTPException(404, "The collector's project does not hold this run.")
         log(f"{ticket.person} asked for {what} of {view.run_id}, case {view.record.case.id}")
-        return ticket, view
+        return ticket, run, view
 
     def content(request: Request) -> Response:
-        ticket, view = admitted(request, "the content")
+        ticket, _, view = admitted(request, "the content")
         pushed_key = request.query_params.get("content_key")
         if pushed_key and pushed_key != digester.digest(view.record.content_key):
             raise HTTPException(409, f"The collector has another egress key than the push had. {WRONG_KEY_ADVICE}")
         return JSONResponse(envelopes(digester, view, blind=ticket.blind), headers=_PRIVATE)
 
+    def telling_fields(request: Request) -> Response:
+        """The output's fields that name its run. The workspace cannot know them if the output is withheld."""
+        _, run, view = admitted(request, "the fields to hide")
+        return JSONResponse(fields_naming_run(view.record.output, run), headers=_PRIVATE)
+
     def file(request: Request) -> Response:
         """Always the recorded bytes: a browser could not check a preview."""
-        _, view = admitted(request, "a file")
+        _, _, view = admitted(request, "a file")
         recorded = view.file(request.path_params["file"])
         if recorded is None:
             raise HTTPException(404, "The case recorded no such file.")
@@ -73,6 +79,11 @@ def collector_app(root: Path, store: Store, workspace: str, key: str, log: Calla
         return PlainTextResponse("The collector is running. Go back to the workspace, and reload the page.")
 
     return Starlette(
-        routes=[Route("/", greeting), Route(CASE + "/content", content), Route(CASE + "/files/{file}", file)],
+        routes=[
+            Route("/", greeting),
+            Route(CASE + "/content", content),
+            Route(CASE + "/telling-fields", telling_fields),
+            Route(CASE + "/files/{file}", file),
+        ],
         middleware=[Middleware(CORSMiddleware, allow_origins=[workspace], allow_headers=["Authorization"])],
     )

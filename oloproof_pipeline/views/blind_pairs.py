@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from oloproof_pipeline.evaluators.pairwise_judge import without_file_names
-from oloproof_pipeline.preferences.blinding import without_run_names
+from oloproof_pipeline.preferences.blinding import HIDDEN, without_run_names
 from oloproof_pipeline.preferences.reviews import PairQueue
+from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
-from oloproof_pipeline.views.cases import CaseFile, CaseView, case_views
+from oloproof_pipeline.views.cases import CaseFile, CaseView, case_views, fields_of
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,16 @@ def blind_pair(store: Store, queue: PairQueue, index: int) -> BlindPair:
         side: case_views(store, run, [position])[position]
         for (side, run), position in zip(runs.items(), queue.pairs[index].positions, strict=True)
     }
+    outputs = {side: without_run_names(view.record.output, runs[side]) for side, view in views.items()}
+    # Hidden on one side only, a field would still tell the two apart.
+    hidden = {name for output in outputs.values() for name, text in fields_of(output) if text == HIDDEN}
 
     def output_part(name: str, side: str) -> BlindPart:
-        view = views[side]
+        view, output = views[side], outputs[side]
+        if isinstance(output, dict):
+            output = {key: HIDDEN if key in hidden else value for key, value in output.items()}
         items = [item for item in view.record.media if item.role == "output"]
-        output = without_file_names(without_run_names(view.record.output, runs[side]), items, name.upper())
+        output = without_file_names(output, items, name.upper())
         return BlindPart(name, view, [replace(file, name=name.upper()) for file in view.outputs], output)
 
     a, b = (output_part(name, side) for name, side in zip("ab", queue.sides(index), strict=True))
@@ -52,3 +58,9 @@ def blind_pair(store: Store, queue: PairQueue, index: int) -> BlindPair:
     same_files = [file.digest for file in a.files] == [file.digest for file in b.files]
     shows_text = queue.review.show_text or same_files or not (a.files and b.files)
     return BlindPair(a, b, BlindPart("given", source, given), shows_text)
+
+
+def fields_naming_run(output: Any, run: Run) -> list[str]:
+    """The top-level fields of an output in which `blind_pair` would hide the run's name."""
+    blinded = without_run_names(output, run)
+    return [name for name in output if output[name] != blinded[name]] if isinstance(output, dict) else []

@@ -7,11 +7,8 @@ from datetime import datetime
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.results import Outcome
 from oloproof_pipeline.project.config import PolicyFile
-from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.comparing import Comparison, compare_stored
-from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.release.rows import decision_of
-from oloproof_pipeline.release.status import run_answer
 from oloproof_pipeline.release.warnings import warnings_for
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
@@ -58,17 +55,6 @@ def stored_comparison(store: Store, candidate: Run, baseline: Run) -> StoredComp
         warnings=warnings_for(store, candidate, result.metrics, decisions),
     )
     return StoredComparison(gated, first["created_at"])
-
-
-def with_blocking_comparisons(project: Project, report: GateReport) -> list[GateReport | Comparison]:
-    """A run's gate, and the stored comparisons that block the run. The gate gains a warning for each."""
-    store, run = project.store, report.run
-    baseline_ids = run_answer(store, run).blocked_against
-    warnings = [f"A comparison with {run_id} blocks this run, whatever its own rules give." for run_id in baseline_ids]
-    baselines = filter(None, map(project.runs.stored, baseline_ids))
-    stored = (stored_comparison(store, run, baseline).comparison for baseline in baselines)
-    blocking = [comparison for comparison in stored if comparison.outcome.action == "BLOCK"]
-    return [replace(report, warnings=report.warnings + warnings), *blocking]
 
 
 def select_pairs(store: Store, comparison: Comparison, filters: PairFilters) -> dict[str, list[int]]:

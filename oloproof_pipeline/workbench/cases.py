@@ -1,5 +1,6 @@
 """The page of one case. Its neighbours are those in the gallery, or the comparison, that led to it."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
@@ -51,7 +52,7 @@ def case_page(visit: Visit[Site]) -> Response:
         replicates=replicate_views(visit.store, run, [position])[position],
         labels=[label for label in LabelIndex(visit.store).labels if label["content_key"] == view.record.content_key],
         compared=compared,
-        neighbours=_in_comparison(visit, run, position) if compared else _in_gallery(visit, problems, position),
+        neighbours=in_comparison(visit, run, position) if compared else _in_gallery(visit, problems, position),
         query=link("", **{name: visit.values.get(name) for name in (*runs.FILTERS, *comparisons.CASE_PARAMETERS)}),
     )
 
@@ -66,11 +67,14 @@ def _in_gallery(visit: Visit[Site], problems: Problems, position: int) -> Neighb
     return Neighbours(back, previous, following)
 
 
-def _in_comparison(visit: Visit[Site], run: Run, position: int) -> Neighbours:
+def in_comparison(visit: Visit[Site], run: Run, position: int, among: Container[int] | None = None) -> Neighbours:
+    """With `among`, only those positions can be neighbours."""
     listing = comparisons.listing_of(visit)
     result = listing.comparison
     pairs = [result.pairs[index] for _, index in listing.pairs]
     listed = [pair.candidate if run.run_id == result.candidate.run_id else pair.baseline for pair in pairs]
+    if among is not None:
+        listed = [other if other in among else None for other in listed]
     index, previous, following = _around(run, listed, position)
     query = {name: visit.values.get(name) for name in comparisons.FILTERS}
     path = f"/compare/{result.candidate.run_id}/{result.baseline.run_id}"

@@ -62,6 +62,7 @@ def comparison_page(visit: Visit[Site]) -> Response:
     listing = listing_of(visit)
     result, page = listing.comparison, visit.paged(listing.pairs, PAIRS_A_PAGE)
     runs = {"candidate": result.candidate.run_id, "baseline": result.baseline.run_id}
+    filters = {name: visit.values.get(name) for name in FILTERS}
     check = freshness.check_if_quick(visit.site, result)
     return visit.render(
         "compare.html",
@@ -73,7 +74,8 @@ def comparison_page(visit: Visit[Site]) -> Response:
         scopes=list(dict.fromkeys(metric.scope for metric in result.metrics if metric.scope)),
         page=page,
         cards=_cards(visit, result, list(page.items)),
-        case_query=link("", **runs, **{name: visit.values.get(name) for name in FILTERS}),
+        case_query=link("", **runs, **filters),
+        filter_query=link("", **filters),
     )
 
 

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from oloproof_pipeline.errors import OloproofError
+from oloproof_pipeline.preferences import deciding
+from oloproof_pipeline.preferences.measuring import PreferenceEvidence
+from oloproof_pipeline.preferences.stored import StoredPreference
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.release.gating import GateReport
 from oloproof_pipeline.release.status import Freshness, check_comparison, check_gate
 from oloproof_pipeline.reports import words
 from oloproof_pipeline.workbench.site import ProjectSite, Site
+
+_SAME_ACTION = "Out of date: the action is the same today, but its rules or evidence are not."
 
 
 @dataclass(frozen=True)
@@ -46,11 +51,32 @@ def check_if_quick(site: Site, stored: words.Result) -> FreshnessLine | None:
     return None
 
 
+def check_preference(site: ProjectSite, stored: StoredPreference, evidence: PreferenceEvidence) -> FreshnessLine:
+    """For a preference that was gated. It records nothing, and asks no judge."""
+    try:
+        with site.project() as project:
+            policy = project.read_policy(stored.policy)
+            now = deciding.preview(project, evidence, policy, common=stored.common)
+    except OloproofError as error:
+        return FreshnessLine(False, False, f"It cannot be checked now: {error}")
+    if _gist(now.stored) == _gist(stored):
+        return FreshnessLine(True, True, "Checked just now: today's files, choices and policy give the same.")
+    if (now.stored.action, now.stored.exit_code) == (stored.action, stored.exit_code):
+        return FreshnessLine(False, False, " ".join([_SAME_ACTION, *now.notes]))
+    reading = f"Out of date. Decided now, it would read “Gate: {now.stored.action} (exit {now.stored.exit_code})”."
+    return FreshnessLine(False, False, " ".join([reading, *now.notes]))
+
+
+def _gist(preference: StoredPreference) -> object:
+    rules = [(rule.rule_id, rule.state, rule.reasons) for rule in preference.rules]
+    return preference.headline, preference.exit_code, preference.evidence, rules
+
+
 def _summary(stored: words.Result, freshness: Freshness[GateReport] | Freshness[Comparison]) -> str:
     if freshness.holds and freshness.drift:
         return "The project has changed since this run."
     if freshness.holds:
         return "Checked just now: today's files, labels and policy give the same."
     if words.headline(freshness.now) == words.headline(stored):
-        return "Out of date: the action is the same today, but its rules or evidence are not."
+        return _SAME_ACTION
     return f"Out of date. Decided now, it would read “{words.headline(freshness.now)}”."

@@ -1,4 +1,4 @@
-"""The pages that hold runs against each other: a preference, one pair in the viewer, and a ranking."""
+"""The pages that hold runs against each other: a preference, and a ranking."""
 
 from collections import Counter
 
@@ -7,18 +7,19 @@ from starlette.responses import Response
 
 from oloproof_pipeline.annotation.review_queue import MAX_SAMPLE
 from oloproof_pipeline.config.policy import Policy
-from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.preferences import deciding, rank_table, ranking, validation, wording
 from oloproof_pipeline.preferences.choices import peoples_statuses
 from oloproof_pipeline.preferences.measuring import PreferenceEvidence, criteria_between, judges_between, read_evidence
-from oloproof_pipeline.preferences.pairs import check_runs, pair_outputs
+from oloproof_pipeline.preferences.pairs import check_runs
 from oloproof_pipeline.preferences.stored import StoredPreference, stored_preference
 from oloproof_pipeline.store.runs import Run
+from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.views.cases import case_views
 from oloproof_pipeline.views.output_grid import OutputGrid
+from oloproof_pipeline.workbench import freshness
 from oloproof_pipeline.workbench.site import ProjectSite, Site
-from oloproof_pipeline.workbench.visit import Visit, redirect, whole_number
+from oloproof_pipeline.workbench.visit import Visit, redirect
 
 RUNS_OFFERED, PAIRS_A_PAGE, GRID_ROWS_A_PAGE = 30, 10, 12
 STATUSES = ("loss", "missing", "win", "tie", "excluded")
@@ -46,6 +47,7 @@ def preference_page(visit: Visit[Site]) -> Response:
         evidence=evidence,
         criteria=criteria,
         stored=stored,
+        check=_check(visit, evidence, stored),
         policy=policy,
         agreement=assess(evidence.judge.confusion, policy) if evidence.judge else None,
         shortfall=validation.shortfall(evidence.judge.confusion, policy) if evidence.judge else "",
@@ -74,30 +76,8 @@ def validate_and_decide(visit: Visit[ProjectSite]) -> Response:
                 raise HTTPException(404, "No judge has compared these runs on that criterion.")
             validation.validate(store, version, (policy or project.policy).policy, visit.values["by"])
         if stored and policy:
-            deciding.decide(project, _evidence_for(visit, candidate, baseline, stored), policy, common=stored.common)
+            deciding.decide(project, _evidence_for(store, candidate, baseline, stored), policy, common=stored.common)
     return redirect(f"/prefer/{candidate.run_id}/{baseline.run_id}", criterion=criterion)
-
-
-def viewer_page(visit: Visit[Site]) -> Response:
-    store, candidate, baseline = visit.store, visit.run("candidate"), visit.run("baseline")
-    if candidate.status != "completed" or baseline.status != "completed":
-        raise ConfigError("Only completed runs can be held against each other.")
-    pairs = [p for p in pair_outputs(store, candidate, baseline) if None not in (p.position, p.baseline_position)]
-    position = whole_number(visit.request.path_params["position"])
-    index = next((index for index, pair in enumerate(pairs) if pair.position == position), None)
-    if index is None:
-        raise HTTPException(404, "That case is not in both runs.")
-    pair = pairs[index]
-    return visit.render(
-        "pair.html",
-        candidate=candidate,
-        baseline=baseline,
-        pair=pair,
-        new=visit.case(candidate, pair.position),
-        old=visit.case(baseline, pair.baseline_position),
-        previous=pairs[index - 1].position if index else None,
-        following=pairs[index + 1].position if index + 1 < len(pairs) else None,
-    )
 
 
 def ranking_page(visit: Visit[Site]) -> Response:
@@ -119,14 +99,20 @@ def ranking_page(visit: Visit[Site]) -> Response:
     )
 
 
-def _evidence_for(
-    visit: Visit[ProjectSite], candidate: Run, baseline: Run, stored: StoredPreference
-) -> PreferenceEvidence:
+def _check(
+    visit: Visit[Site], evidence: PreferenceEvidence, stored: StoredPreference | None
+) -> freshness.FreshnessLine | None:
+    """None where nothing was gated, the files are out of reach, or the page should not wait for them."""
+    site, candidate = visit.site, evidence.candidate
+    if not (stored and stored.action and isinstance(site, ProjectSite) and site.is_quick(candidate)):
+        return None
+    return freshness.check_preference(site, stored, _evidence_for(visit.store, candidate, evidence.baseline, stored))
+
+
+def _evidence_for(store: Store, candidate: Run, baseline: Run, stored: StoredPreference) -> PreferenceEvidence:
     """From the judge that the page shows, unless the gate rests on people's choices alone."""
-    version = (
-        judges_between(visit.store, candidate, baseline).get(stored.criterion) if stored.evaluator_version else None
-    )
-    return read_evidence(visit.store, candidate, baseline, stored.criterion, version)
+    version = judges_between(store, candidate, baseline).get(stored.criterion) if stored.evaluator_version else None
+    return read_evidence(store, candidate, baseline, stored.criterion, version)
 
 
 def _policy(visit: Visit[Site], stored: StoredPreference | None) -> Policy:

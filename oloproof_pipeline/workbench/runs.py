@@ -12,6 +12,7 @@ from oloproof_pipeline.reports.distributions import distributions_of
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import METRICS
 from oloproof_pipeline.views import gallery
+from oloproof_pipeline.views.blockers import blockers_of
 from oloproof_pipeline.views.cases import replicate_views
 from oloproof_pipeline.views.judges import judges_of
 from oloproof_pipeline.views.problems import Problems
@@ -27,7 +28,8 @@ def run_list(visit: Visit[Site]) -> Response:
     page = visit.paged(visit.runs.ids(), RUNS_A_PAGE)
     runs = [visit.runs.get(run_id) for run_id in page.items]
     rows = [(run, stored_report(visit.store, run), run_answer(visit.store, run)) for run in runs]
-    return visit.render("runs.html", page=page, rows=rows, trends=_trends(visit, runs))
+    blockers = {run.run_id: blockers_of(visit.store, run) for run in runs}
+    return visit.render("runs.html", page=page, rows=rows, blockers=blockers, trends=_trends(visit, runs))
 
 
 def run_page(visit: Visit[Site]) -> Response:
@@ -43,6 +45,7 @@ def run_page(visit: Visit[Site]) -> Response:
         report=report,
         decided_at=stored.decided_at,
         answer=run_answer(visit.store, run),
+        blockers=blockers_of(visit.store, run),
         check=freshness.check_if_quick(visit.site, report) if stored.decided_at else None,
         problems=problems,
         flaky=gallery.flaky_cases(visit.store, problems),

@@ -110,7 +110,17 @@ def test_keys_and_filters_stay_within_a_comparison(shop, page):
     expect(page.locator(".pair h3")).to_have_text([LONG.format(127), LONG.format(129)])
 
 
-@pytest.mark.parametrize("path", ["/", "/runs/latest", "/runs/latest/cases/127", "/compare/latest/main"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/",
+        "/runs/latest",
+        "/runs/latest/cases/127",
+        "/compare/latest/main",
+        "/compare/latest/main/cases/127",
+        "/rank?runs=latest&baseline=main",
+    ],
+)
 def test_nothing_is_off_a_phones_screen(shop, page, path):
     page.set_viewport_size(PHONE)
     page.goto(shop + path)

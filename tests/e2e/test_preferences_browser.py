@@ -66,13 +66,17 @@ def test_three_checkpoints_go_from_renders_to_a_ranking_and_a_gated_choice(tmp_p
         for _ in range(20):
             press(page, "ab"[np.argmin([np.median(np.abs(np.diff(side))) for side in pixels_of_both(page)])])
         press(page, "r")
-        expect(page.locator("#gate h2")).to_have_text("BLOCK")
+        expect(page.locator("#gate h2")).to_contain_text("BLOCK")
         page.get_by_role("button", name="Validate").click()
-        expect(page.locator("#gate h2")).to_have_text("ALLOW")
+        expect(page.locator("#gate h2")).to_contain_text("ALLOW")
 
         page.goto(address.partition("/choose")[0] + "/rank?baseline=ck1&runs=ck2,ck3")
         expect(page.locator(".ranking tbody tr").first).to_contain_text("ck2")
         assert min(decoded(page.locator(".output-grid img").first)) > 0
+    assert project.cli("rank", "ck2", "ck3", "--baseline", "ck1", "--html", "rank.html").code == 0
+    page.emulate_media(color_scheme="dark")
+    page.goto((tmp_path / "rank.html").as_uri())
+    expect(page.locator("body")).to_have_css("background-color", "rgb(18, 19, 21)")
     again = project.cli(*prefer)
     assert (again.code, again.json["spent"]["calls"]) == (0, 0)
 
@@ -93,7 +97,7 @@ def test_the_viewer_wipes_flips_subtracts_and_zooms(tmp_path, judge, page):
             ("3", [40, 40]),
             ("f", [200, 200]),
             ("4", [160, 160]),
-            ("g", [255, 255]),
+            ("x", [255, 255]),
         ):
             page.keyboard.press(key)
             assert levels() == pytest.approx(expected, abs=2), key
@@ -134,7 +138,8 @@ def test_two_sounds_or_clips_play_in_step_and_one_key_switches(tmp_path, judge, 
 
 def test_a_reviewer_chooses_blind_in_a_workspace(tmp_path, judge, page, monkeypatch):
     project, team = Checkpoints(tmp_path / "project", judge, size=3, egress=[]), Team(tmp_path / "team")
-    old, new = project.paint("alpaca", 100), project.paint("zebra", 200)
+    project.edit("app.py", '"checkpoint": name', '"made": {"checkpoint": name}, "model": name')
+    old, new = project.paint("alpaca", 100), project.paint("x", 200, overrides=("system.config.name=zebra",))
     with ExitStack() as stack:
         address = stack.enter_context(started(team, "workspace", "serve", "--port", 0))
         monkeypatch.setenv("OLOPROOF_WORKSPACE", address)
@@ -150,6 +155,7 @@ def test_a_reviewer_chooses_blind_in_a_workspace(tmp_path, judge, page, monkeypa
         for _ in range(3):
             expect(page.get_by_role("button", name="A is better")).to_be_enabled()
             expect(page.get_by_role("button", name="Wipe")).to_be_visible()
+            expect(page.locator("[data-blind-text] dd:visible")).to_have_text(["(hidden)"] * 6)
             assert [word for word in ("alpaca", "zebra", old, new) if word in page.content()] == []
             press(page, "ab"[np.argmax([side[-1] for side in pixels_of_both(page)])])
         assert project.cli("labels", "pull").code == 0

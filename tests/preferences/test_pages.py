@@ -7,6 +7,7 @@ from functools import partial
 from oloproof_pipeline.team.app import workspace_app
 from oloproof_pipeline.team.folder import WorkspaceFolder
 from tests.support.checkpoints import level_of
+from tests.support.galleries import text_of
 from tests.support.served import client_of, serving, workbench
 from tests.support.team import Team
 
@@ -56,9 +57,9 @@ def test_blind_choices_validate_the_judge_and_change_the_gate(project):
         assert project.sql("SELECT choice, count(*) FROM choices GROUP BY ALL") == [("candidate", 13)]
 
         result = f"/prefer/{new}/{old}"
-        assert "<h2>BLOCK</h2>" in web.get(result).text
+        assert "<h2>Gate: BLOCK (exit 3)</h2>" in web.get(result).text
         validated = web.post(result, data={"criterion": "nicer", "by": "generated"}, follow_redirects=True)
-        assert "<h2>ALLOW</h2>" in validated.text
+        assert "<h2>Gate: ALLOW (exit 0)</h2>" in validated.text
         for path in ("/choose", "/rank", f"/rank?run={new}&baseline=llama", f"/compare/{new}/{old}/cases/15"):
             assert "horse" in web.get(path, follow_redirects=True).text
         for path, status in (
@@ -67,6 +68,44 @@ def test_blind_choices_validate_the_judge_and_change_the_gate(project):
             ("/choose/x", 404),
         ):
             assert web.get(path).status_code == status
+
+
+def test_a_blocking_preference_shows_on_the_runs_page_and_in_its_report(project):
+    old, new = project.runs
+    project.write("release.yaml", {"rules": [{"id": "fits", "metric": "fits", "max_failures": 0}]})
+    assert (project.cli("gate", new).code, project.gated(new, old)[0]) == (0, 3)
+    assert project.cli("report", new, "--html", "report.html").code == 0
+    report = (project.root / "report.html").read_text("utf-8")
+    assert re.findall("<h1>(.*)</h1>", report) == ["Gate: BLOCK (exit 3)"]
+    assert f"The preference for nicer against {old} (llama) blocks this run" in report
+    with workbench(project) as web:
+        for path in ("/", f"/runs/{new}"):
+            page = web.get(path).text
+            assert f'href="/prefer/{new}/{old}?criterion=nicer"' in page
+            assert f"preference for nicer against {old[-6:]} llama" in text_of(page)
+
+
+def test_a_preference_is_not_green_once_a_file_has_changed(project):
+    old, new = project.runs
+    project.choose(new, old, lambda case: "candidate")
+    command = ("prefer", new, old, "--criterion", "nicer", "--policy", "choose.yaml")
+    assert project.cli(*command).code == 0
+    with workbench(project) as web:
+        assert '"verdict row good"' in web.get(f"/prefer/{new}/{old}").text
+        project.write(project.sql("SELECT uri FROM media WHERE run_id = ?", new)[0][0], b"other")
+        page = web.get(f"/prefer/{new}/{old}").text
+    assert '"verdict row unsure outdated"' in page
+    assert "it would read “Gate: BLOCK (exit 5)”" in page
+    assert project.sql("SELECT release_action FROM preferences") == [("ALLOW",)]
+    assert project.cli(*command).code == 5
+
+
+def test_a_field_that_names_one_run_is_hidden_on_both_sides(project):
+    project.edit("app.py", '"checkpoint": name', '"model": name')
+    old, new = project.paint("alpaca", 50), project.paint("x", 200, overrides=("system.config.name=zebra",))
+    with workbench(project) as web:
+        page = web.get(start(web, new, old, show_text="on")).text
+    assert re.findall("<dt>model</dt><dd>(.*?)</dd>", page) == ["(hidden)"] * 2
 
 
 def test_nobody_chooses_between_files_that_have_changed(project):

@@ -243,7 +243,7 @@ def test_a_changed_file_and_a_deleted_one_show_their_reason_and_no_picture(proje
     shown = page(project, "--include-content", run="latest~1")
     assert "Changed since it was recorded" in shown.text and "Gone, or out of reach" in shown.text
     assert sorted(picture.size for picture in shown.pictures) == [*[(64, 48)] * 3, (128, 96)]
-    assert "Gate: BLOCK (exit 5)" in shown.text and "2 of 2 such cases" in shown.text
+    assert "Gate: BLOCK (exit 5)" in shown.text and "2 cases, worst first" in shown.text
 
 
 def test_a_reference_is_shown_beside_the_output(tmp_path):
@@ -258,7 +258,7 @@ def test_a_page_is_cut_at_its_limit_and_keeps_the_failures(project, monkeypatch)
     monkeypatch.setattr(gallery, "MAX_CASES", 2)
     shown = page(project).text
     assert re.findall(r"^\s*(c\d)$", shown, re.MULTILINE) == ["c1", "c0"]
-    assert "1 of 1 such case" in shown and "1 of 2 such cases" in shown
+    assert "1 case, worst first" in shown and "The first 1 of 2 cases" in shown
 
 
 @pytest.mark.slow

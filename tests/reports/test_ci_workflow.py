@@ -1,9 +1,11 @@
 """The workflow that `init --ci github` writes, and its steps played on a new checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,45 @@ def written(top, place):
     assert done.code == 0, done.err
     (workflow,) = (top / ".github/workflows").iterdir()
     return workflow
+
+
+@dataclass
+class Job:
+    root: Path
+    code: int
+    log: str
+    summary: str
+
+
+class Runner:
+    """Makes a project a repository with the workflow, and plays its gate step on new clones, as GitHub would."""
+
+    def __init__(self, project, scratch):
+        self.project, self.scratch = project, scratch
+        project.write(".gitignore", "oloproof-outputs/\ncalls.log\nlabels.csv\n__pycache__/\n")
+        assert project.cli("init", "--ci", "github").code == 0
+        _, self.steps = steps_of(project.root / ".github/workflows/oloproof.yml")
+
+    def commit(self, first="true"):
+        commit = "git -c user.name=qa -c user.email=qa@example.com commit -qm Change"
+        subprocess.run(["bash", "-ec", f"git init -q; git add .; {first}; {commit}"], cwd=self.project.root, check=True)
+
+    def job(self, name, cached=None, event="push"):
+        checkout, temp = self.scratch / name, self.scratch / f"{name}-temp"
+        subprocess.run(["git", "clone", "-q", self.project.root, checkout], check=True)
+        for path in self.steps["Restore finished work"]["with"]["path"].splitlines() if cached else ():
+            shutil.copytree(cached.root / path, checkout / path, dirs_exist_ok=True)
+        environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RUNNER_TEMP": str(temp),
+            "GITHUB_STEP_SUMMARY": str(temp / "summary"),
+            "GITHUB_EVENT_NAME": event,
+            "GITHUB_REF_NAME": "main" if event == "push" else "1/merge",
+        }
+        command = ["bash", "-ec", self.steps["Evaluate and gate"]["run"]]
+        done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
+        assert sorted(os.listdir(temp / "oloproof")) == ["junit.xml", "report.html"], done.stdout + done.stderr
+        return Job(checkout, done.returncode, done.stdout + done.stderr, (temp / "summary").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -68,33 +109,38 @@ def test_a_second_job_pays_for_nothing_and_committed_validations_count(tmp_path,
     laptop = Catalogue(tmp_path / "laptop", judge.url, size=20)
     laptop.edit("app.py", 'Path("thumbs", photo.name)', "current_case().output_dir / photo.name")
     laptop.write("release.yaml", {"rules": [{"id": "captions", "metric": "caption_ok", "min": 0.5}]})
-    laptop.write(".gitignore", "oloproof-outputs/\ncalls.log\nlabels.csv\n__pycache__/\n")
-    assert laptop.cli("init", "--ci", "github").code == 0
     laptop.evaluate()
     assert laptop.cli("labels", "import", laptop.label("caption_ok")).code == 0
     assert laptop.cli("evaluators", "validate", "caption_ok", "--by", "qa").code == 0
+    runner = Runner(laptop, tmp_path)
     # As docs/ci.md has it.
-    share = "git add --force .oloproof/tables/{labels,samples,validations}/project"
-    commit = "git -c user.name=qa -c user.email=qa@example.com commit -qm Validate"
-    subprocess.run(["bash", "-ec", f"git init -q; git add .; {share}; {commit}"], cwd=laptop.root, check=True)
-    _, steps = steps_of(laptop.root / ".github/workflows/oloproof.yml")
-
-    def job(name, cached=None):
-        checkout, scratch = tmp_path / name, tmp_path / f"{name}-temp"
-        subprocess.run(["git", "clone", "-q", laptop.root, checkout], check=True)
-        for path in steps["Restore finished work"]["with"]["path"].splitlines() if cached else ():
-            shutil.copytree(cached / path, checkout / path, dirs_exist_ok=True)
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        runner = {"PATH": path, "RUNNER_TEMP": str(scratch), "GITHUB_STEP_SUMMARY": str(scratch / "summary")}
-        command = ["bash", "-ec", steps["Evaluate and gate"]["run"]]
-        done = subprocess.run(command, cwd=checkout, env=os.environ | runner, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert "Gate: ALLOW" in (scratch / "summary").read_text("utf-8")
-        assert sorted(os.listdir(scratch / "oloproof")) == ["junit.xml", "report.html"]
-        return checkout
-
-    first = job("first")
+    runner.commit("git add --force .oloproof/tables/{labels,samples,validations}/project")
+    first = runner.job("first")
+    assert (first.code, "Gate: ALLOW" in first.summary) == (0, True), first.log
     calls = judge.calls
-    second = job("second", cached=first)
-    assert (first / "calls.log").exists() and not (second / "calls.log").exists()
+    second = runner.job("second", cached=first)
+    assert second.code == 0, second.log
+    assert (first.root / "calls.log").exists() and not (second.root / "calls.log").exists()
     assert judge.calls == calls == 40
+
+
+@pytest.mark.slow
+def test_a_pull_request_is_compared_with_the_main_branchs_run_even_without_a_cache(tmp_path):
+    laptop = Catalogue(tmp_path / "laptop", size=20)
+    laptop.edit("app.py", 'Path("thumbs", photo.name)', "current_case().output_dir / photo.name")
+    rules = [
+        {"id": "tolerant", "metric": "fits", "max_failures": 20},
+        {"id": "no-worse", "metric": "fits", "kind": "non_inferiority", "margin": 0.3},
+    ]
+    laptop.write("release.yaml", {"rules": rules})
+    runner = Runner(laptop, tmp_path)
+    runner.commit()
+    main = runner.job("main")
+    assert main.code == 0, main.log
+    laptop.edit("app.py", "(64, 48)", "(640, 480)")
+    runner.commit()
+    for name, cached, calls in (("cached", main, 20), ("uncached", None, 40)):
+        pull = runner.job(name, cached, event="pull_request")
+        assert pull.code == 1, pull.log
+        assert re.match(r"\s*## ❌ Gate: BLOCK \(exit 1\)\s+.* against `run_\w+` \(`main`", pull.summary)
+        assert len((pull.root / "calls.log").read_text().splitlines()) == calls

@@ -85,6 +85,23 @@ def test_a_comparison_puts_the_greatest_fall_first(web):
     assert pair_ids(web.get("/compare/main/latest?change=better"))[:2] == ["s5", "s4"]
 
 
+def test_the_viewer_follows_its_comparison_and_gives_scores_and_wrong_words(web):
+    def links(position):
+        page = web.get(f"/compare/latest/main/cases/{position}?change=worse").text
+        return re.findall(r'rel="(?:prev|next)"[^>]*/cases/(\d+)\?change=worse"', page), page
+
+    assert links(17)[0] == ["16", "12"]
+    neighbours, page = links(12)
+    assert neighbours == ["15", "13"]
+    assert re.search(WRONG_WORDS, page) and "quality Fail 0.5000" in text_of(page)
+
+
+def test_a_ranking_says_what_each_column_holds(scribe, web, tmp_path):
+    assert scribe.cli("rank", "latest", "--baseline", "main", "--html", tmp_path / "rank.html").code == 0
+    for html in (web.get("/rank?runs=latest&baseline=main").text, (tmp_path / "rank.html").read_text("utf-8")):
+        assert "quality.pass_rate pass rate wer corpus rate, lower is better" in text_of(html)
+
+
 def test_inspect_gives_scores_replicates_and_wrong_words(scribe):
     flaky = scribe.cli("inspect", "latest", "--case", "s2")
     assert re.findall(r"s2 \(replicate (\d), flaky\)", flaky.out) == ["0", "1", "2"]

@@ -40,7 +40,7 @@ function unanswered() {
   return new NotShown(`The collector at ${collector} did not answer.${certificate}`);
 }
 
-async function ask(scope, path) {
+export async function ask(scope, path) {
   if (!window.isSecureContext) throw new NotShown("This page is not served over HTTPS, so the browser cannot check a sha256.");
   if (!collector) throw new NotShown("No collector has been started for this workspace.");
   if (location.origin !== origin) throw new NotShown(`The collector serves only pages opened at ${origin}.`);

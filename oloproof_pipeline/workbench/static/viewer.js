@@ -65,6 +65,7 @@ class Viewer {
       const write = () => {
         const [width, height] = [picture.naturalWidth ?? picture.videoWidth, picture.naturalHeight ?? picture.videoHeight];
         label.textContent = width ? `${width} × ${height}` : "";
+        if (width) picture.style.setProperty("--ratio", width / height);
       };
       write();
       for (const name of ["load", "loadedmetadata"]) picture.addEventListener(name, write);

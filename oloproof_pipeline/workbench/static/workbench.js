@@ -55,7 +55,9 @@ document.addEventListener("keydown", (event) => {
   pointing = false;
   // A held key would label cases that nobody has seen.
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input[data-key]") && ["Escape", "Enter"].includes(event.key)) return event.target.blur();
+  // Enter leaves a note, but sends a search.
+  const leaves = event.key === "Escape" || (event.key === "Enter" && event.target.type !== "search");
+  if (event.target.matches("input[data-key]") && leaves) return event.target.blur();
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   if (event.target.matches("input, select") || (key.startsWith("Arrow") && event.target.matches("audio, video"))) return;
   const target = document.querySelector(`[data-key="${CSS.escape(key)}"]`);

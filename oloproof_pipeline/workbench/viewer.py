@@ -1,0 +1,45 @@
+"""One case's outputs from two runs, in the viewer. Its neighbours are those of the comparison, with its filters."""
+
+from dataclasses import replace
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from oloproof_pipeline.errors import ConfigError
+from oloproof_pipeline.preferences.pairs import pair_outputs
+from oloproof_pipeline.views.cases import replicates_of
+from oloproof_pipeline.views.scores import scores_of
+from oloproof_pipeline.workbench import cases, comparisons
+from oloproof_pipeline.workbench.site import Site
+from oloproof_pipeline.workbench.visit import Visit, link, whole_number
+
+
+def viewer_page(visit: Visit[Site]) -> Response:
+    store, candidate, baseline = visit.store, visit.run("candidate"), visit.run("baseline")
+    if candidate.status != "completed" or baseline.status != "completed":
+        raise ConfigError("Only completed runs can be held against each other.")
+    pairs = {
+        pair.position: pair
+        for pair in pair_outputs(store, candidate, baseline)
+        if pair.position is not None and pair.baseline_position is not None
+    }
+    position = whole_number(visit.request.path_params["position"])
+    if position is None or position not in pairs:
+        raise HTTPException(404, "That case is not in both runs.")
+    neighbours = cases.in_comparison(visit, candidate, position, among=pairs)
+    replicates = [other for other in replicates_of(candidate, position) if other in pairs]
+    if position - 1 in replicates:
+        neighbours = replace(neighbours, previous=position - 1)
+    if position + 1 in replicates:
+        neighbours = replace(neighbours, following=position + 1)
+    return visit.render(
+        "pair.html",
+        candidate=candidate,
+        baseline=baseline,
+        pair=pairs[position],
+        new=visit.case(candidate, position),
+        old=visit.case(baseline, pairs[position].baseline_position),
+        specs={name: scores.spec for run in (baseline, candidate) for name, scores in scores_of(store, run).items()},
+        neighbours=neighbours,
+        query=link("", **{name: visit.values.get(name) for name in comparisons.FILTERS}),
+    )
