@@ -49,6 +49,10 @@ def server(request):
         f"<|channel>thought\n{PASS}<channel|>{FAIL}",
         f"<Thought>{PASS}</Thought><answer>{FAIL}</answer>",
         f"◁think▷{PASS}◁/think▷{FAIL}",
+        f"<unused94>thought\n{PASS}<unused95>{FAIL}",
+        f"Thinking...\n{PASS}\n...done thinking.\n\n{FAIL}",
+        f"If it said blue, it would pass.\n{FAIL}",
+        f"The caption is wrong.\n{FAIL}",
         f"The caption is not true of the picture, so my verdict is {FAIL}.",
         f"It passes on grammar but fails on colour.\n\n**Final answer:** `{FAIL}`",
         f"{FAIL}\n\nExplanation: it does not pass, because the colour is wrong.",
@@ -89,6 +93,14 @@ def test_a_verdict_is_found_with_its_rationale_whole(reply):
         '{"pass": false, "rationale": "it only says {"pass": true} there"}',
         '[THINK]{"pass": true}, but no.[/THINK]The caption fails.',
         f"[THINK]{PASS}",
+        f"<|think|>{PASS}<|/think|>no",
+        f'<think effort="low">\n{PASS}\n</think >',
+        f"<|inner_prefix|>{PASS}<|inner_suffix|>No",
+        f"```thinking\n{PASS}\n```\nIt names another animal.",
+        f"If the caption were right, I would answer:\n```json\n{PASS}\n```\nIt names a dog.",
+        f"A passing answer would look like this.\n{PASS}",
+        f"The caption is wrong.\n{PASS}",
+        f"{PASS}\nNot really.",
         f"<reasoning>\n{PASS}\n</reasoning>\nIt is wrong.",
         f"<seed:think>\n{PASS}\n</seed:think>",
         'I cannot return {"pass": true} here, because the caption is wrong.',
@@ -291,15 +303,16 @@ def reasons_of(evaluate, count):
     return reasons
 
 
-def test_a_judge_that_never_gives_a_verdict_is_soon_not_asked_and_its_reply_is_shown():
+@pytest.mark.parametrize("reply", ['{"score": 5}', "Yes.", '{"pass": "true"}'])
+def test_a_judge_that_never_gives_a_verdict_is_soon_not_asked_and_its_reply_is_shown(reply):
     random.seed(0)
     warnings = []
     with ModelServer() as server, opened(judge_of(server), warn=warnings.append) as evaluate:
-        server.decide = lambda request: '{"score": 5}'
+        server.decide = lambda request: reply
         reasons = reasons_of(evaluate, 1000)
     assert server.calls <= 20
     assert len(warnings) == 1
-    assert all(r"{\"score\": 5}" in text for text in reasons + warnings)
+    assert all(json.dumps(reply) in text for text in reasons + warnings)
 
 
 def test_a_judge_that_has_given_a_verdict_is_asked_through_a_run_of_hard_cases():

@@ -20,11 +20,12 @@ MAX_OBJECTS = 1000
 # How each family of models opens and closes its thinking.
 _THINK = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reasoning|reflection|analysis|scratchpad)"
 _OPENS = (
-    rf"<{_THINK}>|\[{_THINK}\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>"
-    r"|<\|channel\|>analysis|<\|channel>thought"
+    rf"<{_THINK}(?: [^<>]{{0,80}})?>|\[{_THINK}\]|◁think▷|<\|(?:think|begin_of_thought|start_thinking|inner_prefix)\|>"
+    r"|<\|channel\|>analysis|<\|channel>thought|<unused94>"
 )
 _CLOSES = (
-    rf"</{_THINK}>|\[/{_THINK}\]|◁/think▷|<\|(?:end_of_thought|end_thinking)\|>"
+    rf"</{_THINK} ?>|\[/{_THINK}\]|◁/think▷|<\|(?:/think|end_of_thought|end_thinking|inner_suffix)\|>"
+    r"|<unused95>|\.\.\.done thinking\."
     r"|<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>|assistantfinal|<channel\|>"
 )
 _LANDMARK = re.compile(rf'(?P<object>\{{\s*")|(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})', re.IGNORECASE)
@@ -43,13 +44,19 @@ _NOT_MEANT = re.compile(
     r"|\b(?:format (?:is|should)|template|draft|initial(?:ly)?|thought|thinking)\b",
     re.IGNORECASE,
 )
+# The last sentence before the object, where it makes the object a supposition or a draft.
+_SUPPOSED = re.compile(
+    rf"(?:\b(?:if|had)\b[^.!?\n]{{0,200}}\bwould\b[^.!?\n]{{0,40}}|\bwould look like[^.!?\n]{{0,20}}\.?|```{_THINK})"
+    r"\s*(?:```\w*\s*)?\Z",
+    re.IGNORECASE,
+)
 _TAKEN_BACK = re.compile(
-    r"(?:\A|[\n.!?])\W{0,8}(?:wait|actually|but|however|no[,.!]|oops|hmm+|sorry)(?!\w)"
+    r"(?:\A|[\n.!?])\W{0,8}(?:wait|actually|but|however|no[,.!]|not really|oops|hmm+|sorry)(?!\w)"
     r"|\b(?:correction|corrected|on second thought|scratch that|i was wrong|disregard|reconsider)",
     re.IGNORECASE,
 )
 # The last words before the object, where they end a sentence such as "The caption fails."
-_CONCLUSION = re.compile(r"[^.!?\n]{0,60}\b(?:pass|fail)(?:e?s|ed)?[.!]\s*\Z", re.IGNORECASE)
+_CONCLUSION = re.compile(r"[^.!?\n]{0,60}\b(?:(?:pass|fail)(?:e?s|ed)?|is wrong|is incorrect)[.!]\s*\Z", re.IGNORECASE)
 _LAYOUT = re.compile(r"\\+[nrt]|[\s\\]")
 _LEAD = 24
 
@@ -118,7 +125,7 @@ def _plain(prose: str) -> str:
 def _stands_apart(found: _Object) -> bool:
     """False for an object in the middle of a sentence, or one that a denial or an example introduces."""
     before, after = _plain(found.before[-400:]), _plain(found.after[:400])
-    if _CONTINUES_A_SENTENCE.match(after):
+    if _CONTINUES_A_SENTENCE.match(after) or _SUPPOSED.search(found.before[-400:]):
         return False
     if _INTRODUCES.search(before):
         return not _NOT_MEANT.search(_END_OF_CLAUSE.split(before.rstrip())[-1])
