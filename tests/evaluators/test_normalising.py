@@ -47,6 +47,13 @@ def errors(reference, heard, how="basic"):
         ("count 1,2,3", "count 1, 2, 3"),
         ("COVID-19 at −5", "covid 19 at -5"),
         ("1½ cups", "1 1/2 cups"),
+        ("don´t, won‘t, can`t, Hawaiʻi", "don't won't can't Hawaii"),
+        ("\u06a9تاب \u06ccک", "\u0643تاب \u064aک"),
+        ("ܫܠܳܡܳܐ", "ܫܠܡܐ"),
+        ("Ёлка", "елка"),
+        ("ș ț", "ş ţ"),
+        ("5\u202f% de plus", "5% de plus"),
+        ("♪ la la ♪", "la la"),
     ],
 )
 def test_a_writers_choice_is_no_error(reference, heard):
@@ -61,6 +68,8 @@ def test_a_writers_choice_is_no_error(reference, heard):
         ("take 1.5 mg", "take 15 mg"),
         ("take 1,5 mg", "take 15 mg"),
         ("take .5 mg", "take 5 mg"),
+        ("take ,5 mg", "take 5 mg"),
+        ("take <5 mg", "take >5 mg"),
         ("take 0,125 mg", "take 0125 mg"),
         ("take 2.1 mg", "take 2 1 mg"),
         ("take 1/2", "take 12"),

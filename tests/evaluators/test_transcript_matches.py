@@ -8,6 +8,7 @@ from oloproof_pipeline.evaluators.transcripts.alignment import align
 from tests.support.clips import clip, panning, recorded, tone, wav, written
 from tests.support.judging import verdict_of
 from tests.support.model_server import ModelServer
+from tests.support.small import project
 
 TEN_WORDS = "the next train to the coast leaves from platform nine"
 
@@ -82,3 +83,32 @@ def test_its_transcriber_is_part_of_its_version(server):
     version = check_of(server).version
     assert check_of(server, {"model": "another"}).version != version
     assert check_of(server, {"timeout_s": 5, "api_key_env": "KEY"}).version == version
+
+
+@pytest.mark.parametrize(
+    "evaluator",
+    [
+        {"type": "transcript_matches"},
+        {"type": "error_rate", "pass_at_most": 0},
+        {"type": "rubric_judge", "rubric_text": "Pass a greeting.", "media": "output", "provider": "openai_compatible"},
+    ],
+    ids=lambda evaluator: evaluator["type"],
+)
+def test_only_rejudge_asks_the_transcriber_again_and_once_a_recording(tmp_path, server, evaluator):
+    served = {"model": "m", "base_url": server.url}
+    evaluator = evaluator | {"criterion": "ok", "transcriber": served} | (served if "media" in evaluator else {})
+    folder = project(tmp_path, "", [{"id": name, "input": name, "expected": "hello world"} for name in "ab"], evaluator)
+    folder.configure(system={"files": {"output": "a.wav"}})
+    (tmp_path / "release.yaml").unlink()
+    wav(tmp_path / "a.wav", tone(0.1))
+    server.decide = lambda request: "hello world" in request.text.rpartition("Transcript of")[2]
+
+    def heard(**options):
+        folder.evaluate(**options)
+        return len(server.transcriptions), set(folder.verdicts("ok").values())
+
+    assert heard() == (1, {"pass"})
+    server.transcribe = lambda upload: "goodbye"
+    assert heard(fresh=True) == (1, {"pass"})
+    assert heard(fresh=True, rejudge=("ok",)) == (2, {"fail"})
+    assert heard() == (2, {"fail"})

@@ -11,12 +11,14 @@ Normalisation = Literal["basic", "english", "none"]
 
 MINUS = "\N{MINUS SIGN}"
 _INVISIBLE = regex.compile(r"[[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}]--[\t\n\v\f\r\x85]]", regex.V1)
-# Arabic and Hebrew vowel signs, the Arabic stretching stroke, Cyrillic stress, and the dot that İ leaves in lower case.
+# Arabic, Syriac and Hebrew vowel signs, the Arabic stretching stroke, Cyrillic stress, and the dot that İ leaves.
 _OPTIONAL_MARKS = regex.compile(
-    r"[\u0610-\u061a\u0640\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06ed]|(?=\p{Mn})\p{Hebrew}"
+    r"[\u0610-\u061a\u0640\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06ed\u0730-\u074a]|(?=\p{Mn})\p{Hebrew}"
     r"|(?<=\p{Cyrillic})\u0301|(?<=i)\u0307"
 )
-_SAME_CHARACTERS = str.maketrans("’ʼ٫٬٪\u0671", "''.,%\u0627")
+_APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼʻ`´", "'"))
+# Keyboards differ in the Persian and Arabic forms of yeh and kaf, and in the Romanian comma and cedilla.
+_SAME_CHARACTERS = str.maketrans("ʼ٫٬٪\u0671\u06cc\u06a9șțё♪♫", "'.,%\u0627\u064a\u0643şţе  ")
 _DOTTED_LETTERS = regex.compile(r"(?<![\p{Cased}\d'])\p{Cased}(?:\.\p{Cased})+(?![\p{Cased}\d])")
 
 # NFKC would turn 10² into 102, and 1½ into 11⁄2.
@@ -26,7 +28,7 @@ _GROUPED_BY_SPACES = regex.compile(r"(?<![\d.,])\d{1,3}(?:[\u00a0\u2009\u202f]\d
 _DIGITS_AND_SEPARATORS = regex.compile(r"\d+(?:[.,'·]\d+)+")
 _GROUPED = regex.compile(r"[1-9]\d{0,2}(?:[,']\d{2,3})*[,']\d{3}(?:\.\d+)?")
 _GROUPED_BY_POINTS = regex.compile(r"[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+|\.\d{3})")
-_BARE_DECIMAL = regex.compile(r"(?<![\p{Cased}\d.])\.(?=\d)")
+_BARE_DECIMAL = regex.compile(r"(?:(?<![\p{Cased}\d.])\.|(?<![^\s(-]),)(?=\d)")
 _NEGATIVE = regex.compile(r"(?:(?<![\p{Cased}\d%\p{Pd}])|(?<=\de))[-‐‒–](?=\p{Sc}?\d)")
 # Unicode calls % & # @ and ‰ punctuation, but they are spoken. Apostrophes are dealt with last.
 _PUNCTUATION = regex.compile(r"(?!(?<=\d)[./:](?=\d))[\p{P}--[%&#@‰']]", regex.V1)
@@ -58,7 +60,7 @@ def with_turkish_capitals(text: str, other: str) -> str:
 
 
 def _basic(text: str) -> str:
-    text = _FRACTION.sub(" ", _EXPONENT.sub("^", text))
+    text = _FRACTION.sub(" ", _EXPONENT.sub("^", text.translate(_APOSTROPHES)))
     text = _GROUPED_BY_SPACES.sub(lambda number: "".join(number[0].split()), text)
     # In Chinese and Japanese the wide comma parts the items of a list, and is never a decimal sign.
     text = regex.sub(r"，(?!\d{3}(?!\d))", " ", text)
@@ -68,7 +70,7 @@ def _basic(text: str) -> str:
     text = _DOTTED_LETTERS.sub(lambda letters: letters[0].replace(".", ""), text)
     text = _DIGITS_AND_SEPARATORS.sub(lambda number: _plain_number(number[0]), text)
     text = _NEGATIVE.sub(MINUS, _BARE_DECIMAL.sub("0.", text))
-    return _PUNCTUATION.sub(" ", text)
+    return _PUNCTUATION.sub(" ", regex.sub(r"(?<=\d) (?=[%‰])", "", text))
 
 
 def _plain_number(number: str) -> str:
@@ -83,7 +85,8 @@ def _plain_number(number: str) -> str:
 
 
 def _english(text: str) -> str:
-    # Whisper's normaliser would drop a minus sign and a fraction's stroke, and take 5 mm for a hesitation.
+    # Whisper's normaliser would drop a minus sign, a fraction's stroke, < and >, and take 5 mm for a hesitation.
+    text = regex.sub(r"[<>](?= ?\d)", lambda sign: " less than " if sign[0] == "<" else " more than ", text)
     text = regex.sub(rf"{MINUS}(?=\p{{Sc}}?\d)", " minus ", text)
     text = regex.sub(r"(?<=\d)/(?=\d)", " over ", text)
     text = regex.sub(r"(?<=\d) ?mm\b", " millimeters", text)
