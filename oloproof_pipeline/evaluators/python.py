@@ -1,5 +1,6 @@
 """python: a function of the project's own gives the verdict."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, ClassVar
 
 from oloproof_pipeline.config.system import CallableName, Seconds
 from oloproof_pipeline.errors import ConfigError, NoAnswer
-from oloproof_pipeline.evaluators.base import CaseField, Subject, Verdict
+from oloproof_pipeline.evaluators.base import CaseField, Evaluate, Services, Subject, Verdict
 from oloproof_pipeline.evaluators.scoring import ScoreEvaluator
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.record import MediaItem
@@ -67,6 +68,11 @@ class Python(ScoreEvaluator):
             return None
         low, high = declared["score_range"] or (None, None)
         return Scale(low=low, high=high, better=declared["better"])
+
+    def open(self, services: Services) -> AbstractContextManager[Evaluate]:
+        if isinstance(self._host, ChildHost):
+            self._host.one_at_a_time = services.concurrency == 1
+        return super().open(services)
 
     def evaluate(self, subject: Subject) -> Verdict:
         case: dict[str, Any] = {field: getattr(subject, field) for field in self.fields_read}

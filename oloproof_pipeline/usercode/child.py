@@ -39,10 +39,9 @@ class Exchange:
 
 
 class ChildProcess:
-    def __init__(self, root: Path, target: str, one_at_a_time: bool) -> None:
-        mode = "one-at-a-time" if one_at_a_time else "threads"
+    def __init__(self, root: Path, target: str) -> None:
         # -P: a project's own json.py or typing.py must not shadow the worker's imports.
-        command = [sys.executable, "-P", "-u", "-m", "oloproof_pipeline.usercode.worker", target, mode]
+        command = [sys.executable, "-P", "-u", "-m", "oloproof_pipeline.usercode.worker", target]
         self._process = subprocess.Popen(
             command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )

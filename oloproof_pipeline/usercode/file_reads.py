@@ -30,6 +30,8 @@ MAX_SHARING_CALLS = 32
 # More files than this, read on import, go in the cache key rather than into every execution's record.
 MAX_LISTED_FILES = 500
 MAX_NAME_CHARACTERS = 2048
+# A link may lead to a folder above itself, which gives a file names without end.
+MAX_LINKS = 4
 # File times lag the clock by up to a scheduler tick.
 CLOCK_TICK_NS = 20_000_000
 UNREADABLE = "unreadable"
@@ -109,6 +111,8 @@ class FileTracker:
         self._written: set[str] = set()
         self._temporary: set[str] = set()
         self._seen: set[str] = set()
+        # The symbolic links that were resolved, by where they lead.
+        self._links: dict[str, str] = {}
         # By the value that they are named after. Those under "" count for every case.
         self._kept: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
         self._sharing_calls: Counter[tuple[str, str, str]] = Counter()
@@ -123,7 +127,15 @@ class FileTracker:
             if event in _EVENTS:
                 self._on_event(event, arguments)
 
+        def readlink(path: Any, **options: Any) -> Any:
+            target = real_readlink(path, **options)
+            if not options:
+                self._on_link(os.path.abspath(os.fsdecode(path)), os.fsdecode(target))
+            return target
+
         sys.addaudithook(hook)
+        # `Path.resolve` calls this, and it raises no audit event.
+        real_readlink, os.readlink = os.readlink, readlink
         if os.name == "posix":
             # Another thread may hold the lock at the moment of a fork.
             os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.RLock()))
@@ -194,13 +206,30 @@ class FileTracker:
             # A file descriptor, or a working folder that was removed.
             return
         with self._lock:
+            if self._links:
+                paths += [name for path in paths for name in self._through_links(path)]
             if event.startswith("tempfile."):
                 self._temporary.update(paths)
             if event != "open" or arguments[2] & _WRITING:
                 self._written.update(path for path in paths if not path.startswith(self._outputs))
-            elif paths[0] not in self._written and is_own(paths[0]):
-                # os.open has no mode, and its path may be relative to another folder.
-                self._on_read(paths[0], may_be_absent=arguments[1] is not None)
+            elif paths[0] not in self._written:
+                for path in filter(is_own, paths):
+                    # os.open has no mode, and its path may be relative to another folder.
+                    self._on_read(path, may_be_absent=arguments[1] is not None)
+
+    def _on_link(self, link: str, target: str) -> None:
+        with self._lock:
+            if self._uri(link):
+                self._links[os.path.normpath(os.path.join(os.path.dirname(link), target))] = link
+
+    def _through_links(self, path: str) -> list[str]:
+        """A file's other names. Under checkpoints/latest, it changes when that link is pointed elsewhere."""
+        names = [path]
+        for name in names:
+            for place in map(str, (name, *Path(name).parents)):
+                if place in self._links and len(names) <= MAX_LINKS:
+                    names.append(self._links[place] + name.removeprefix(place))
+        return names[1:]
 
     def _on_read(self, path: str, may_be_absent: bool) -> None:
         current = _CALL.get()

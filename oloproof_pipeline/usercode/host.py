@@ -29,7 +29,9 @@ class ChildHost:
         one_at_a_time: bool = False,
         measure: Callable[[str], tuple[str, int]] | None = None,
     ) -> None:
-        self._root, self._target, self._one_at_a_time = root, target, one_at_a_time
+        self._root, self._target = root, target
+        # May be changed until the first call.
+        self.one_at_a_time = one_at_a_time
         self._measure = measure or self._hash_file
         self._digest_as_read = lru_cache(maxsize=2**14)(self._digest_if_unchanged)
         self._child: ChildProcess | None = None
@@ -46,14 +48,14 @@ class ChildHost:
             if self._closed:
                 raise RunStopped("The run has ended.")
             if self._child is None or self._child.ended:
-                self._child = ChildProcess(self._root, self._target, self._one_at_a_time)
+                self._child = ChildProcess(self._root, self._target)
             return self._child
 
     def loaded(self) -> LoadedFunction:
         return self._loaded or self._wait_for_import(self.start())
 
     def call(self, request: FunctionRequest, timeout_s: float) -> FunctionReply:
-        exchange = self._attempt(request, timeout_s, alone=self._one_at_a_time)
+        exchange = self._attempt(request, timeout_s, alone=self.one_at_a_time)
         if exchange and exchange.ended and not exchange.was_alone:
             # Any of the calls in flight may have ended the process. Each runs again alone, so only that one is lost.
             exchange = self._attempt(request, timeout_s, alone=True)
@@ -83,7 +85,7 @@ class ChildHost:
             if child is None or child.ended:
                 child = self.start()
                 self._wait_for_import(child)
-            exchange = child.send({"request": request})
+            exchange = child.send({"request": request, "main_thread": self.one_at_a_time})
             if exchange.wait(timeout_s):
                 return exchange
             if alone or not child.send({"cancel": exchange.id}).wait(STUCK_AFTER_S):

@@ -59,15 +59,16 @@ def load(target: str, tracker: FileTracker) -> Function:
 
 
 class Worker:
-    """With `one_at_a_time` every call runs on the main thread, which imported the function."""
+    """If the first request says `main_thread`, every call runs on that thread, which imported the function."""
 
-    def __init__(self, one_at_a_time: bool) -> None:
+    def __init__(self) -> None:
         # The pipes move aside, so that the function's prints go to standard error and its reads find nothing.
         self._requests = os.fdopen(os.dup(0), "rb")
         self._send = LineWriter(os.fdopen(os.dup(1), "wb")).send
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self._one_at_a_time = one_at_a_time
+        self._one_at_a_time = False
+        self._first_request = threading.Event()
         self._tracker = FileTracker(ROOT)
         self._awaited: dict[int, Future[Any]] = {}
         self._calls: SimpleQueue[tuple[int, FunctionRequest, bytes]] = SimpleQueue()
@@ -85,12 +86,13 @@ class Worker:
         files = self._tracker.finish_import()
         loaded = {"declared": declared_values(self._function), "modules": self._tracker.modules, "files": files}
         self._send(json.dumps({"id": 0, **loaded}))
+        self._first_request.wait()
         if self._one_at_a_time:
             self._take_calls()
         self._loop.run_forever()
 
     def _listen(self) -> None:
-        threads = int(self._one_at_a_time)
+        threads = 0
         for line in self._requests:
             message = json.loads(line.decode())
             if "cancel" in message:
@@ -99,6 +101,10 @@ class Worker:
                 # Answered by the loop, so that silence shows a loop or an interpreter that is stuck.
                 self._loop.call_soon_threadsafe(self._send, json.dumps({"id": message["id"]}))
                 continue
+            if not threads:
+                self._one_at_a_time = message["main_thread"]
+                threads = int(self._one_at_a_time)
+                self._first_request.set()
             self._in_flight.add(message["id"])
             self._calls.put((message["id"], message["request"], line))
             # The parent limits the calls in flight.
@@ -135,6 +141,6 @@ class Worker:
 
 if __name__ == "__main__":
     # Taken off, so that a module which parses its arguments finds none.
-    function_name, mode = sys.argv.pop(1), sys.argv.pop(1)
-    Worker(one_at_a_time=mode == "one-at-a-time").serve(function_name)
+    function_name = sys.argv.pop(1)
+    Worker().serve(function_name)
     os._exit(0)

@@ -60,3 +60,16 @@ def test_a_threshold_on_a_function_that_gives_no_score_is_refused(tmp_path):
 def test_a_wrong_declaration_is_refused(options):
     with pytest.raises(oloproof.ConfigError, match="@evaluator"):
         oloproof.evaluator(criterion="c", **options)
+
+
+def test_one_at_a_time_an_evaluator_runs_on_the_thread_that_imported_it(tmp_path):
+    folder = project(tmp_path, "", [{"id": name, "input": name} for name in "ab"], GRADE)
+    folder.configure(system={"command": {"run": ["true"]}}, concurrency={"judge": 1})
+    check = """
+        import sqlite3
+        answers = sqlite3.connect(":memory:")
+        def grade(case): return answers.execute("SELECT 1").fetchone() == (1,)
+    """
+    folder.write("check.py", check)
+    folder.evaluate()
+    assert folder.verdicts("ok") == {"a": "pass", "b": "pass"}

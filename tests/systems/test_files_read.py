@@ -205,3 +205,17 @@ def test_a_module_generated_under_a_random_name_costs_nothing(tmp_path, when):
     assert (executed(folder), executed(folder)) == (["a"], [])
     stored = json.loads(folder.sql("SELECT code_files FROM runs")[0][0])
     assert list(watched_files(tmp_path, stored)) == ["app.py"]
+
+
+def test_a_file_behind_a_resolved_link_counts_under_the_links_name_too(tmp_path):
+    app = """
+        from pathlib import Path
+        def f(case):
+            folder = Path("latest").resolve()
+            (folder / "log.txt").write_text("written")
+            return [(folder / name).read_text() for name in ("log.txt", "prompt.txt")]
+    """
+    (tmp_path / "latest").symlink_to("best")
+    (tmp_path / "best").symlink_to("steps/1")
+    read = dependencies(tmp_path, app, [1], ["steps/1/prompt.txt"])
+    assert read == [["best/prompt.txt", "latest/prompt.txt", "steps/1/prompt.txt"]]
