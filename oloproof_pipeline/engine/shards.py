@@ -66,6 +66,7 @@ def work_on(
     # A worker that was given up for lost may yet be alive, and must not use this shard's part of the limits too.
     with project.runs.exclusive(f"shard-{shard.index}"):
         if stage == "execute":
+            project.runner.rate_share = 1 / shard.count
             cases = islice(enumerate(frozen_cases(project.store, run_id)), shard.index, None, shard.count)
             with closing(outputs.execute(project, run, cases, outputs.unjudged)) as executed:
                 yield from (None for _ in executed)

@@ -50,6 +50,8 @@ class Runner(ABC):
     paid = True
     # Whether calls must be made by the thread that started the run, as for a function that uses its SQLite connection.
     needs_callers_thread = False
+    # This process's part of any rate limit: below 1 where several workers execute.
+    rate_share = 1.0
 
     def __init__(self, root: Path, block: System) -> None:
         self.root, self.block = root, block

@@ -1,7 +1,6 @@
 """A system that is a model behind an API: a prompt, and the files that go with it."""
 
 import threading
-import time
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -57,9 +56,7 @@ class ModelRunner(Runner):
         try:
             recorder.media(self._inputs.item(uri) for uri in self._attached(values))
             client = self._connected()
-            started = time.perf_counter()
             reply = self._ask(client, values, [MediaFile(item, self.root) for item in recorder.items])
-            latency_s = time.perf_counter() - started
             recorder.usage(reply.input_tokens, reply.output_tokens)
             if reply.flaw:
                 raise NoAnswer("system_error", f"the reply {reply.flaw}")
@@ -71,7 +68,7 @@ class ModelRunner(Runner):
             return Execution(code="system_error", error=f"an attached file is damaged: {error}")
         # Some servers begin every reply with a space.
         output = {"text": reply.text.strip()} if self._model.task in ("chat", "transcription") else {}
-        return Execution(output, recorded_media(recorder), recorder.spent, latency_s=latency_s)
+        return Execution(output, recorded_media(recorder), recorder.spent, latency_s=client.last_latency_s)
 
     def close(self) -> None:
         with self._connecting:
@@ -106,7 +103,7 @@ class ModelRunner(Runner):
 
         with self._connecting:
             self.check_open()
-            self._client = self._client or ModelClient(self._model, self._concurrency)
+            self._client = self._client or ModelClient(self._model, self._concurrency, self.rate_share)
             return self._client
 
     @cached_property

@@ -98,3 +98,12 @@ def test_a_key_that_is_unset_or_refused_stops_the_run(tmp_path, monkeypatch):
 def test_a_wrong_model_block_is_refused(tmp_path, judge, keys, message):
     with pytest.raises(oloproof.ConfigError, match=message):
         project_of(tmp_path, model_of(judge, **keys), {"a": 1}).evaluate()
+
+
+def test_latency_is_that_of_the_reply_without_the_wait_before_it(tmp_path, judge):
+    judge.script(Reply(429, headers={"Retry-After": "1"}))
+    judge.decide = lambda request: "A fox"
+    folder = project_of(tmp_path, model_of(judge, prompt="{input}"), {"a": 1})
+    latency_s = results(folder, "latency_s")["a"]
+    refused, answered = (request.at for request in judge.requests)
+    assert 0 < latency_s < answered - refused

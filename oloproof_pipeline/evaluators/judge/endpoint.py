@@ -33,6 +33,7 @@ class Endpoint:
         self._slots = threading.Semaphore(concurrency)
         self._lock = threading.Lock()
         self._stopped = threading.Event()
+        self._this_thread = threading.local()
         self._why_stopped = ""
         self._spacing_s = 0.0
         self._next_start = 0.0
@@ -64,6 +65,7 @@ class Endpoint:
                 started = time.monotonic()
                 outcome = self._attempt(post, served, key)
                 if isinstance(outcome, bytes):
+                    self._this_thread.latency_s = time.monotonic() - started
                     self._answered()
                     return outcome
                 if outcome.code == "model_rate_limited":
@@ -74,6 +76,11 @@ class Endpoint:
                     errors += 1
                 wait_s = self._plan_retry(outcome, errors, refusals, time.monotonic() - started)
             self._stopped.wait(wait_s)
+
+    @property
+    def last_latency_s(self) -> float:
+        """How long this thread's last reply took, without the waits and failed attempts before it."""
+        return float(self._this_thread.latency_s)
 
     def close(self) -> None:
         self._stop("the run has ended")
