@@ -11,6 +11,8 @@ ABSENT: Final[Any] = object()
 MAX_DEPTH = 64
 
 _INLINE = re.compile(r";base64,([A-Za-z0-9+/=]{64,})")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffd]")
 _one_line = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -75,6 +77,13 @@ def without_inline_media(text: str) -> str:
 
 def shortened(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def readable(text: str) -> str:
+    """What a program or a server wrote, on one line and without terminal colours, or else "[binary data]"."""
+    words = " ".join(_COLOUR_CODE.sub("", text).split())
+    not_text = len(_NOT_TEXT.findall(words))
+    return "[binary data]" if not_text > 2 and not_text > len(words) / 10 else _NOT_TEXT.sub("?", words)
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

@@ -182,6 +182,8 @@ def _hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
     if pasted:
         line = content.count(b"\n", 0, pasted.end()) + 1
         return f" Line {line} has a no-break space, as text from a web page may; type an ordinary space there."
+    if "'`'" in str(error.problem):
+        return " Remove the ``` lines of a pasted code block, and put text that begins with ` in quotes."
     if "double-quoted" in str(error.context) and "escape" in str(error.problem):
         return " Put text that has backslashes in single quotes."
     if "alias" in f"{error.context} {error.problem}":
@@ -219,6 +221,8 @@ def _sentence(model: type[BaseModel], problem: ErrorDetails) -> str:
         return problem["msg"].removeprefix("Value error, ").rstrip(".") + ("" if problem["msg"][-1] == "?" else ".")
     if kind == "too_short":
         return "should not be empty."
+    if problem["input"] is None:
+        return "has no value."
     wanted = {"tuple_type": "should be a list", "model_type": "should be keys and values"}.get(kind)
     return f"{wanted or problem['msg'].removeprefix('Input ')}, not {shortened(repr(problem['input']), 60)}."
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from oloproof_pipeline.evaluators.base import Subject
 from oloproof_pipeline.evaluators.text import ExpectedCheck, shown
+from oloproof_pipeline.values import as_text
 
 
 class ExactMatch(ExpectedCheck):
@@ -14,7 +15,12 @@ class ExactMatch(ExpectedCheck):
     def check(self, value: Any, subject: Subject) -> tuple[bool, str]:
         wanted = self.wanted(subject)
         same = self._normal(value) == self._normal(wanted)
-        return same, f"{shown(value)} is as expected" if same else f"{shown(value)} is not {shown(wanted)}"
+        if same:
+            return True, f"{shown(value)} is as expected"
+        # A CSV's cells and the names of class folders are always text.
+        differs_in_type = isinstance(value, str) != isinstance(wanted, str) and as_text(value) == as_text(wanted)
+        hint = "; only one of them is text, so have the system return the expected type" if differs_in_type else ""
+        return False, f"{shown(value)} is not {shown(wanted)}{hint}"
 
     def _normal(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -1,6 +1,7 @@
 """json_schema: the output fits a JSON Schema."""
 
 import json
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,9 @@ class JsonSchema(OutputCheck):
         try:
             self._validator.check_schema(self._schema)
         except SchemaError as error:
-            raise ConfigError(f"not a JSON Schema: {shortened(error.message)}.") from error
+            raise ConfigError(f"not a JSON Schema: at {error.json_path}, {shortened(error.message)}.") from error
+        if _has_nan(self._schema):
+            raise ConfigError("not a JSON Schema: it holds NaN, and every number would meet such a limit.")
 
     def check(self, value: Any, subject: Subject) -> tuple[bool, str]:
         from jsonschema.exceptions import best_match
@@ -42,7 +45,8 @@ class JsonSchema(OutputCheck):
             return self.source
         path = Path(uris.local_path(self._root, uris.portable(self._root, self.source)))
         try:
-            return read_yaml(path).data if path.suffix in (".yaml", ".yml") else json.loads(path.read_bytes())
+            is_yaml = path.suffix.lower() in (".yaml", ".yml")
+            return read_yaml(path).data if is_yaml else json.loads(path.read_bytes())
         except ConfigError as error:
             raise ValueError(str(error)) from error
         except OSError as error:
@@ -60,3 +64,9 @@ class JsonSchema(OutputCheck):
 
         # An empty registry fetches nothing: a schema behind a $ref would be in no version.
         return validators.validator_for(self._schema, Draft202012Validator)(self._schema, registry=Registry())
+
+
+def _has_nan(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_nan, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and math.isnan(value)

@@ -18,6 +18,7 @@ import tenacity
 
 from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer, ServerDown
 from oloproof_pipeline.media.uris import S3_VERSION
+from oloproof_pipeline.network.causes import cause_of
 from oloproof_pipeline.network.client import http_client
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.values import digest_of
@@ -164,7 +165,8 @@ def _request(uri: str, ask: Callable[[], T]) -> T:
         raise
     # botocore's errors share no base class with OSError or httpx's.
     except Exception as error:
-        cause = without_secrets(_cause(error).replace(uri, _shown(uri)))
+        cause = "there is no such object" if isinstance(error, FileNotFoundError) else cause_of(error)
+        cause = without_secrets(cause.replace(uri, _shown(uri)))
         server.failures = server.failures + 1 if _is_outage(error) else 0
         if server.failures >= DOWN_AFTER_FAILURES:
             server.skipped_until, server.cause = time.monotonic() + SKIPPED_FOR_S, cause
@@ -179,26 +181,6 @@ def _host(uri: str) -> str:
         return urlsplit(uri).netloc
     except ValueError:
         raise MediaUnavailable(f"{_shown(uri)} cannot be read: it is not a valid address") from None
-
-
-def _cause(error: Exception) -> str:
-    """Why a request failed, in plain words where the error's own are a library's."""
-    if isinstance(error, FileNotFoundError):
-        return "there is no such object"
-    if isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol | UnicodeError):
-        return "it is not a valid address"
-    if isinstance(error, httpx.TimeoutException | TimeoutError):
-        return "the request timed out"
-    if isinstance(error, httpx.TooManyRedirects):
-        return "it is redirected in a loop"
-    if isinstance(error, httpx.ConnectError):
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-        return "the server's certificate is not trusted" if untrusted else "no connection could be made to the server"
-    if isinstance(error, httpx.ProxyError):
-        return "the proxy refused the request"
-    if isinstance(error, httpx.RequestError):
-        return "the server's reply was cut short or malformed"
-    return str(error) or "the request failed"
 
 
 def _is_outage(error: BaseException) -> bool:

@@ -1,1 +1,1 @@
-"""The HTTP set-up that systems, judges, media, webhooks and pushes share. Only `client` imports httpx."""
+"""The HTTP set-up that systems, judges, media, webhooks and pushes share. Only `client` loads httpx."""

@@ -1,5 +1,6 @@
 """A system that is a program, run once for each case with no shell."""
 
+import errno
 import json
 import os
 import re
@@ -27,7 +28,7 @@ from oloproof_pipeline.usercode.file_reads import file_stamp
 from oloproof_pipeline.usercode.host import CHANGED_SINCE_READ
 from oloproof_pipeline.usercode.recorder import CaseRecorder, media_file
 from oloproof_pipeline.usercode.source import module_digests, relative_uri
-from oloproof_pipeline.values import shortened, to_json, too_deep
+from oloproof_pipeline.values import readable, shortened, to_json, too_deep
 
 DEFAULT_TIMEOUT_S = 120
 QUOTED_BYTES = 1000
@@ -136,8 +137,10 @@ class CommandRunner(Runner):
                 process = subprocess.Popen(
                     arguments, cwd=self.root, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
                 )
-            except (OSError, ValueError) as error:
-                raise NoAnswer("system_error", f"{program} cannot be started: {error}") from error
+            except OSError as error:
+                raise NoAnswer("system_error", f"{program} cannot be started: {_why_not_started(error)}") from error
+            except ValueError as error:
+                raise NoAnswer("unsafe_value", "an argument cannot hold a NUL; pass the text with stdin") from error
             self._running.add(process)
         # A timer, since waiting with a timeout polls, which would add up to 50 ms to the latency.
         timer = threading.Timer(self._timeout_s, _kill, [process])
@@ -217,9 +220,18 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
             process.kill()
 
 
+def _why_not_started(error: OSError) -> str:
+    causes: dict[int | None, str] = {
+        errno.ENOEXEC: "it is no program for this machine; a script needs a first line such as #!/bin/sh",
+        errno.ENOENT: "it, or the interpreter on its #! line, was not found; a script must have Unix line ends",
+        errno.E2BIG: "its arguments are too long; pass the text with stdin",
+    }
+    return causes.get(error.errno) or str(error.strerror)
+
+
 def _last_words(stream: IO[bytes]) -> str:
     stream.seek(max(0, stream.seek(0, os.SEEK_END) - QUOTED_BYTES))
-    text = " ".join(stream.read().decode(errors="replace").split())
+    text = readable(stream.read().decode(errors="replace"))
     return f": {text}" if text else ""
 
 

@@ -17,11 +17,12 @@ import httpx
 from oloproof_pipeline.config.system import HttpSystem
 from oloproof_pipeline.errors import ConfigError, NoAnswer, RunStopped
 from oloproof_pipeline.media.uris import MAX_FILE_BYTES
+from oloproof_pipeline.network.causes import cause_of
 from oloproof_pipeline.network.client import http_client
 from oloproof_pipeline.network.retries import is_transient, retry_after_s
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.systems.base import SECRET_HEADER
-from oloproof_pipeline.values import shortened, to_json, too_deep
+from oloproof_pipeline.values import readable, shortened, to_json, too_deep
 
 MAX_REPLY_BYTES = 128 * 2**20
 MAX_REDIRECTS = 10
@@ -112,11 +113,11 @@ class ServiceClient:
 
     def quoted(self, body: bytes) -> str:
         """A reply as an error may show it: short, and without a secret or a file that the server echoed."""
-        text = re.sub(r"[A-Za-z0-9+/=]{120,}", "[base64]", body[:4096].decode(errors="replace"))
+        text = re.sub(r"[A-Za-z0-9+/=]{120,}", "[base64]", readable(body[:4096].decode(errors="replace")))
         for name, value in [*self.headers().items(), *parse_qsl(self._home.query.decode())]:
             if SECRET_HEADER.search(name) and value.strip():
                 text = text.replace(value.split()[-1], "[secret]")
-        return shortened(" ".join(without_secrets(text).split()), 300)
+        return shortened(without_secrets(text), 300)
 
     def _get(self, url: httpx.URL, target: IO[bytes], limit: int, timeout_s: float) -> httpx.Response:
         for _ in range(MAX_REDIRECTS):
@@ -156,7 +157,7 @@ class ServiceClient:
             raise RequestFailed(problem, code="system_timeout") from error
         except httpx.HTTPError as error:
             arrived = not isinstance(error, httpx.ConnectError)
-            problem = f"{address} cannot be reached: {error}"
+            problem = f"{address} cannot be reached: {cause_of(error)}"
             raise RequestFailed(problem, transient=True, may_have_arrived=arrived) from error
         return reply
 
@@ -167,7 +168,7 @@ def resolved(base: httpx.URL, address: str) -> httpx.URL:
         url = httpx.URL(address)
         url = url if url.is_absolute_url else base.join(url)
     except (httpx.InvalidURL, ValueError) as error:
-        raise NoAnswer("system_error", f"{shortened(without_secrets(address))!r} is no address: {error}") from error
+        raise NoAnswer("system_error", f"{shortened(without_secrets(address))!r} is not a valid address") from error
     if url.scheme not in ("http", "https") or not url.host:
         raise NoAnswer("system_error", f"{shortened(without_secrets(address))!r} is no http or https address")
     return url

@@ -30,6 +30,8 @@ def message_for(tmp_path, content):
         (b"!!binary iVBORw0K", "the tag !!binary is not supported"),
         (b"!include other.yaml", "the tag !include is not supported"),
         (b"*.jsonl", "Put text that begins with * in quotes"),
+        (b"```", "Remove the ``` lines"),
+        (b"{path: }", "dataset.path: has no value."),
         (b"note: this", "put text that has a colon in quotes"),
         ("{path:\u00a0a: b: c}".encode(), "Line 2 has a no-break space"),
         (b"caf\xe9", "save the file as UTF-8"),

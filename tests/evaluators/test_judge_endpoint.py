@@ -246,7 +246,7 @@ def test_https_needs_a_trusted_certificate_and_keeps_the_deadline(tmp_path, monk
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     with ModelServer(tls=tls) as server:
-        with pytest.raises(NoAnswer, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(NoAnswer, match="certificate is not trusted"):
             verdict_of(judge_of(server))
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
         assert verdict_of(judge_of(server)).status == "pass"

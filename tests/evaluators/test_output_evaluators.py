@@ -2,7 +2,7 @@
 
 import pytest
 
-from oloproof_pipeline.errors import NoAnswer
+from oloproof_pipeline.errors import ConfigError, NoAnswer
 from oloproof_pipeline.evaluators.base import Subject
 from oloproof_pipeline.evaluators.contains import Contains
 from oloproof_pipeline.evaluators.exact_match import ExactMatch
@@ -117,3 +117,22 @@ def test_a_schema_file_that_cannot_be_read_is_named_with_the_cause(tmp_path, con
     (tmp_path / "s.json").write_bytes(content)
     with pytest.raises(ValueError, match=cause):
         JsonSchema.model_validate({"type": "json_schema", "criterion": "c", "schema": str(tmp_path / "s.json")})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("s.json", '{"items": {"maximum": NaN}}', "it holds NaN"),
+        ("S.YAML", "maximum: .nan", "it holds NaN"),
+        ("s.yml", "properties: {a: {maximum: '5'}}", r"at \$.properties.a.maximum, '5' is not of type"),
+    ],
+)
+def test_a_limit_that_is_no_number_is_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ConfigError, match=cause):
+        built(JsonSchema, tmp_path, schema=name).preflight()
+
+
+def test_a_number_against_its_own_text_fails_and_says_why():
+    verdict = built(ExactMatch).evaluate(Subject("c", None, "7", 7, {}))
+    assert verdict.status == "fail" and "only one of them is text" in verdict.reason

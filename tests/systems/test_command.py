@@ -27,7 +27,7 @@ def test_a_value_is_never_passed_where_it_would_be_read_as_an_option(tmp_path):
         "option": "unsafe_value",
         "number": {"text": "-5\n"},
         "file": {"text": "./-a.png\n"},
-        "nul": "system_error",
+        "nul": "unsafe_value",
         "absent": "field_absent",
     }
     folder.configure(system={"command": {"run": ["cat"], "stdin": "{input.x}"}})
@@ -113,3 +113,22 @@ def test_a_file_beside_the_dataset_is_found(tmp_path):
 def test_a_wrong_command_is_refused_before_any_call(tmp_path, command, message):
     with pytest.raises(oloproof.ConfigError, match=message):
         project_of(tmp_path, {"command": command}, {"a": 1}).evaluate()
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "cause"),
+    [
+        (b"echo hello", "a", "a script needs a first line such as #!/bin/sh"),
+        (b"#!/bin/sh\r\necho hello\r\n", "a", "a script must have Unix line ends"),
+        (b"#!/bin/sh", "a" * 2**22, "its arguments are too long"),
+        (b"#!/bin/sh", "a\0", "an argument cannot hold a NUL"),
+        (b"#!/bin/sh\ncat photo.png; exit 1", "a", "exited with status 1: [binary data]"),
+        (b"#!/bin/sh\nprintf '\\033[31mno voice\\033[0m' >&2; exit 1", "a", "exited with status 1: no voice"),
+    ],
+    ids=range(6),
+)
+def test_a_programs_failure_is_told_in_plain_words(tmp_path, script, text, cause):
+    folder = project_of(tmp_path, {"command": {"run": ["./say", "{input}"]}}, {"a": text})
+    folder.write("say", script).chmod(0o755)
+    folder.write("photo.png", picture())
+    assert cause in results(folder, "error")["a"]

@@ -26,7 +26,7 @@ from oloproof_pipeline.evaluators.judge.providers import (
 from oloproof_pipeline.evaluators.judge.redact import redact
 from oloproof_pipeline.media import formats
 from oloproof_pipeline.media.files import MediaFile
-from oloproof_pipeline.values import lookup
+from oloproof_pipeline.values import lookup, readable
 
 __all__ = ["ModelClient", "ModelReply"]
 
@@ -47,6 +47,10 @@ class ModelClient:
         self._key = model.read_key()
         self._endpoint = endpoint or Endpoint(model.address, model.model, concurrency)
         self._endpoint.limit_rate(model, rate_share)
+
+    @property
+    def last_latency_s(self) -> float:
+        return self._endpoint.last_latency_s
 
     def close(self) -> None:
         self._endpoint.close()
@@ -123,7 +127,7 @@ class ModelClient:
         return with_extra_fields({"model": self._model.model, **fields}, self._model.extra_body)
 
     def _start_of(self, body: bytes) -> str:
-        return repr(self.redacted(body[:2000].decode(errors="replace"), 200))
+        return repr(self.redacted(readable(body[:2000].decode(errors="replace")), 200))
 
     def _picture_to_edit(self, file: MediaFile) -> Attachment:
         from oloproof_pipeline.evaluators.judge.images import attach_picture

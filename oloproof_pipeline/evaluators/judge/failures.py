@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from oloproof_pipeline.evaluators.judge.connections import ConnectFailed, ReplyTooLarge, Response
 from oloproof_pipeline.evaluators.judge.redact import redact
+from oloproof_pipeline.network.causes import cause_of
 from oloproof_pipeline.network.retries import MAX_RETRY_AFTER_S, is_transient, retry_after_s
 from oloproof_pipeline.network.urls import without_secrets
-from oloproof_pipeline.values import lookup
+from oloproof_pipeline.values import lookup, readable
 
 _SPENT_CODES = ("insufficient_quota", "billing_error", "billing_hard_limit_reached", "enforced_spend_limit_reached")
 _SPENT_MESSAGE = re.compile(r"Your credit balance is too low|You have reached your specified (\w+ )?API usage limits")
@@ -38,12 +39,13 @@ class Failure:
 
 
 def of_error(error: OSError, timeout_s: float, key: str | None) -> Failure:
-    cause = redact(str(error), key, 200)
+    cause = redact(cause_of(error), key, 200)
     match error:
         case ReplyTooLarge():
             return Failure("model_error", cause)
         case ConnectFailed():
-            return Failure("model_unreachable", f"cannot be reached: {cause}", retry=not error.timed_out)
+            route = " through the proxy" if str(error).startswith("through the proxy") else ""
+            return Failure("model_unreachable", f"cannot be reached{route}: {cause}", retry=not error.timed_out)
         case TimeoutError():
             # The call may have been paid for, and would likely be as slow again.
             return Failure("model_timeout", f"gave no whole reply within timeout_s, {timeout_s:g} s")
@@ -132,7 +134,7 @@ def server_message(text: str, key: str | None) -> str:
     body = parse(text)
     candidates = (lookup(body, path) for path in _MESSAGE_PATHS)
     message = next((candidate for candidate in candidates if isinstance(candidate, str)), text)
-    return redact(" ".join(message.split()), key, 500)
+    return redact(readable(message), key, 500)
 
 
 def parse(text: str | bytes) -> Any:
