@@ -1,4 +1,4 @@
-"""What Dagster is told of a run's stored tables, whether a step reports them or a sensor does."""
+"""What Dagster is told of a run's stored tables, whether its own step reports them or another job does."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -53,7 +53,7 @@ def build_definitions(project_dir: str | os.PathLike[str]) -> dg.Definitions:
                 watchers += schedule.webhook_sensors(names, loaded)
         return dg.Definitions(
             assets=lineage.described(names, loaded, assets),
-            jobs=[*jobs, _new_run_job(names, loaded, executor)],
+            jobs=[*jobs, _new_run_job(names, loaded, executor), reporting.report_job(names)],
             sensors=watchers,
             schedules=schedules,
             resources=_CLUSTER_RESOURCES if suite.cluster else _RESOURCES,

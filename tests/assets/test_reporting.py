@@ -8,7 +8,7 @@ from oloproof_pipeline.assets import reporting
 from oloproof_pipeline.store.runs import new_run_id
 from tests.support import small
 from tests.support.deployed import Thumbnails
-from tests.support.deployment import shown, tick
+from tests.support.deployment import report_decisions, shown
 
 SCORER = """
     from oloproof.evaluators import evaluator
@@ -36,7 +36,7 @@ def check_summary(instance, definitions, rule):
 def test_a_gate_by_hand_is_reported_once_with_its_checks(project, instance):
     definitions, run_id = build_definitions(project.root), project.evaluate().run_id
     instance.add_dynamic_partitions("catalogue_runs", [new_run_id()])
-    first = tick(definitions, "catalogue_decisions", instance)
+    first = report_decisions(definitions, "catalogue", instance)
     assert instance.get_dynamic_partitions("catalogue_runs") == [run_id]
     assert shown(instance, "catalogue", "gate_decisions", run_id)["release action"] == "ALLOW"
     assert shown(instance, "catalogue", "verdicts/caption_ok", run_id)["passed"] == 6
@@ -44,11 +44,11 @@ def test_a_gate_by_hand_is_reported_once_with_its_checks(project, instance):
 
     project.replace("c1", seed=99)
     assert project.cli("gate", run_id).code == 5
-    second = tick(definitions, "catalogue_decisions", instance, first.cursor)
+    second = report_decisions(definitions, "catalogue", instance, first.cursor)
     gate = shown(instance, "catalogue", "gate_decisions", run_id)
-    assert (second.skip_message, gate["release action"], gate["exit code"]) == ("Reported 1 run.", "BLOCK", 5)
+    assert (gate["release action"], gate["exit code"]) == ("BLOCK", 5)
     assert check_summary(instance, definitions, "fits") == {"FAILED": 1}
-    assert "Reported" not in tick(definitions, "catalogue_decisions", instance, second.cursor).skip_message
+    assert report_decisions(definitions, "catalogue", instance, second.cursor).run_requests == []
 
 
 def test_a_backfill_that_fails_does_not_leave_a_passed_rule_failed(project, instance):
@@ -57,12 +57,12 @@ def test_a_backfill_that_fails_does_not_leave_a_passed_rule_failed(project, inst
     instance.add_dynamic_partitions("catalogue_runs", [run_id])
     job.execute_in_process(instance=instance, partition_key=run_id)
     # A step and the sensor give an asset the same version.
-    first = tick(definitions, "catalogue_decisions", instance)
-    assert "Reported" not in first.skip_message
+    first = report_decisions(definitions, "catalogue", instance)
+    assert first.run_requests == []
     project.replace("c1", seed=99)
     assert not job.execute_in_process(instance=instance, partition_key=run_id, raise_on_error=False).success
     assert check_summary(instance, definitions, "fits") == {"EXECUTION_FAILED": 1}
-    tick(definitions, "catalogue_decisions", instance, first.cursor)
+    report_decisions(definitions, "catalogue", instance, first.cursor)
     assert check_summary(instance, definitions, "fits") == {"SUCCEEDED": 1}
 
 
@@ -80,7 +80,7 @@ def test_scores_a_blocked_comparison_and_a_python_run_are_shown_over_several_tic
     monkeypatch.setattr(reporting, "TICK_S", 0)
     definitions, cursor = build_definitions(project.root), "typed into the UI"
     for _ in range(3):
-        cursor = tick(definitions, "p_decisions", instance, cursor).cursor
+        cursor = report_decisions(definitions, "p", instance, cursor).cursor
     answers = [shown(instance, "p", "gate_decisions", run_id) for run_id in (baseline, candidate, python)]
     assert [answer["release action"] for answer in answers] == ["ALLOW", "BLOCK", "ALLOW"]
     assert answers[1]["blocked against"] == baseline

@@ -186,7 +186,7 @@ def test_the_ui_shows_the_graph_a_partition_and_a_failed_rule(tmp_path, judge):
         # A decision outside Dagster shows by the next tick.
         project.replace("c1", seed=98)
         assert project.cli("gate", run_id).code != 0
-        dev.says("catalogue_decisions", "Reported 1 run")
+        assert [run["status"] for run in dev.finished("report", 1)] == ["SUCCESS"]
         page.goto(f"{dev.url}/assets/catalogue/gate_decisions?view=partitions&partition={run_id}")
         page.get_by_text("stale", exact=True).first.wait_for()
 

@@ -12,10 +12,7 @@ import dagster as dg
 import httpx
 import psutil
 
-from oloproof import build_definitions
-from oloproof_pipeline.deploy import launch
 from oloproof_pipeline.deploy.processes import free_port
-from oloproof_pipeline.project.project import Project
 
 DEADLINE_S = 240
 RUNS = "{ runsOrError { ... on Runs { results { runId jobName status tags { key value } } } } }"
@@ -47,12 +44,12 @@ def shown(instance, prefix, asset, run_id):
     return {name: entry.value for name, entry in record.asset_materialization.metadata.items()}
 
 
-def dagster_answers(folder, prefix):
-    """Each partition's release action in the project's own instance, after one tick of the decision sensor."""
-    with Project(folder.root) as project, launch.open_instance(project) as instance:
-        tick(build_definitions(folder.root), f"{prefix}_decisions", instance)
-        partitions = instance.get_dynamic_partitions(f"{prefix}_runs")
-        return {key: shown(instance, prefix, "gate_decisions", key)["release action"] for key in partitions}
+def report_decisions(definitions, prefix, instance, cursor=None):
+    """One tick of the decision sensor, and the run that it asks for, if any."""
+    result = tick(definitions, f"{prefix}_decisions", instance, cursor)
+    for request in result.run_requests:
+        definitions.resolve_job_def(f"{prefix}_report").execute_in_process(request.run_config, instance)
+    return result
 
 
 def alive(processes):

@@ -10,7 +10,7 @@ from oloproof_pipeline.deploy import launch
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.resources.options import QUIET
 from oloproof_pipeline.store.runs import new_run_id
-from tests.support.deployment import shown, tick
+from tests.support.deployment import report_decisions, shown, tick
 from tests.support.histories import CRITERIA
 from tests.support.served import workbench
 
@@ -167,8 +167,9 @@ class Player:
         with workbench(self.folder) as web:
             pages = {run_id: web.get(f"/runs/{run_id}").text.partition('id="gate"')[2] for run_id in tables}
         assert {run_id: re.search("ALLOW|WARN|BLOCK", page)[0] for run_id, page in pages.items()} == tables
-        self._tick("decisions")
         with self._instance() as instance:
+            definitions, cursor = build_definitions(self.folder.root), self.cursors.get("decisions")
+            self.cursors["decisions"] = report_decisions(definitions, "shop", instance, cursor).cursor
             partitions = instance.get_dynamic_partitions("shop_runs")
             gates = {key: shown(instance, "shop", "gate_decisions", key) for key in partitions}
         assert {run_id: gate["release action"] for run_id, gate in gates.items()} == tables
