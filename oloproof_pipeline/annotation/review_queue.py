@@ -1,14 +1,15 @@
 """One person's way through a random sample. Their labels are the only state, so a review resumes anywhere."""
 
 from functools import cached_property
+from typing import cast
 
 from oloproof_pipeline.annotation.samples import Label, record_labels
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT
 from oloproof_pipeline.labels.people import known_spelling
+from oloproof_pipeline.labels.rows import LabelRow, SampleRow, sample_rows
 from oloproof_pipeline.store.label_log import LabelKey, label_key, label_log
-from oloproof_pipeline.store.store import Row, Store
-from oloproof_pipeline.store.tables import SAMPLES
+from oloproof_pipeline.store.store import Store
 
 MAX_SAMPLE, MAX_NAME, MAX_NOTE = 10_000, 100, 2_000
 
@@ -20,21 +21,21 @@ def reviewer_name(text: str) -> str:
     return name
 
 
-def random_samples(store: Store) -> dict[str, list[Row]]:
+def random_samples(store: Store) -> dict[str, list[SampleRow]]:
     """The rows that can be labelled, in the order drawn, by sample. Newest first."""
-    samples: dict[str, list[Row]] = {}
-    for row in store.rows(SAMPLES):
+    samples: dict[str, list[SampleRow]] = {}
+    for row in sample_rows(store):
         if row["purpose"] == MEASUREMENT and row["labellable"]:
-            samples.setdefault(row["sample_id"], []).append(row)
-    return dict(sorted(samples.items(), key=lambda sample: sample[1][0]["created_at"], reverse=True))
+            samples.setdefault(str(row["sample_id"]), []).append(row)
+    return dict(reversed(samples.items()))
 
 
-def labels_by_person(labels: list[Row], drawn: list[Row]) -> dict[str, dict[int, Row]]:
+def labels_by_person(labels: list[LabelRow], drawn: list[SampleRow]) -> dict[str, dict[int, LabelRow]]:
     """Each person's labels of a sample, by index in it, oldest first. Cases of one content share a label."""
     indexes: dict[str, list[int]] = {}
     for index, row in enumerate(drawn):
         indexes.setdefault(row["content_key"], []).append(index)
-    people: dict[str, dict[int, Row]] = {}
+    people: dict[str, dict[int, LabelRow]] = {}
     for label in labels:
         if (label["criterion"], label["purpose"]) == (drawn[0]["criterion"], MEASUREMENT):
             for index in indexes.get(label["content_key"], ()):
@@ -45,14 +46,16 @@ def labels_by_person(labels: list[Row], drawn: list[Row]) -> dict[str, dict[int,
 class Queue:
     """One person's labels of one sample."""
 
-    def __init__(self, store: Store, drawn: list[Row], by: str) -> None:
+    def __init__(self, store: Store, drawn: list[SampleRow], by: str) -> None:
         self._store, self.drawn, self._log = store, drawn, label_log(store)
         self.by = known_spelling(reviewer_name(by), self._log.people())
 
     @cached_property
-    def given(self) -> dict[int, Row]:
+    def given(self) -> dict[int, LabelRow]:
         """This person's current labels, by index in `drawn`, oldest first."""
-        latest = {index: self._log.latest(self._key(index)) for index in range(len(self.drawn))}
+        latest = {
+            index: cast("LabelRow | None", self._log.latest(self._key(index))) for index in range(len(self.drawn))
+        }
         given = [(index, label) for index, label in latest.items() if label and label["passed"] is not None]
         return dict(sorted(given, key=lambda entry: entry[1]["revision"]))
 
@@ -70,7 +73,7 @@ class Queue:
         return str(last["note"] or "") if last else ""
 
     def _key(self, index: int) -> LabelKey:
-        return label_key(self.drawn[index] | {"labelled_by": self.by})
+        return label_key({**self.drawn[index], "labelled_by": self.by})
 
     def record(self, index: int, passed: bool | None, note: str = "") -> None:
         """None takes the label back."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
 from oloproof_pipeline.labels.index import LabelIndex
+from oloproof_pipeline.labels.rows import LabelTarget, SampleRow
 from oloproof_pipeline.labels.sampling import draw
 from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.store.label_log import label_key, label_log
@@ -17,20 +18,18 @@ from oloproof_pipeline.store.store import Row, Store
 from oloproof_pipeline.store.tables import OUTPUTS, SAMPLES, VERDICTS
 from oloproof_pipeline.values import digest_of, nearest
 
-_FROM_SAMPLE = ("run_id", "case_id", "position", "replicate", "criterion", "content_key", "purpose", "sample_id")
-
 
 @dataclass(frozen=True)
 class Label:
     """`drawn` is the case's row of the `samples` table. `passed` None takes this person's label back."""
 
-    drawn: Row
+    drawn: LabelTarget
     passed: bool | None
     by: str
     note: str = ""
 
 
-def draw_sample(store: Store, run: Run, criterion: str, size: int, seed: int | None = None) -> list[Row]:
+def draw_sample(store: Store, run: Run, criterion: str, size: int, seed: int | None = None) -> list[SampleRow]:
     """Record a random sample, and return its rows that can be labelled, in random order.
 
     With no seed, that of the content's first sample is used again: a larger size then extends that sample.
@@ -46,7 +45,7 @@ def draw_sample(store: Store, run: Run, criterion: str, size: int, seed: int | N
     return _record(store, run, criterion, draw(population, executed, size, seed), seed)
 
 
-def choose_cases(store: Store, run: Run, criterion: str, case_ids: Sequence[str] | None) -> list[Row]:
+def choose_cases(store: Store, run: Run, criterion: str, case_ids: Sequence[str] | None) -> list[SampleRow]:
     """Record named cases for review, or with no names the failures. Their labels measure no judge."""
     statuses = statuses_of(store, run, criterion)
     positions = positions_by_id(store.columns(OUTPUTS, run.run_id, ("case_id",))[0])
@@ -81,7 +80,7 @@ def record_labels(store: Store, labels: Iterable[Label]) -> int:
     """Store, in one synced write, the labels that say something new. Returns how many those are."""
     rows = {}
     for label in labels:
-        row = {name: label.drawn[name] for name in _FROM_SAMPLE}
+        row = {name: value for name, value in label.drawn.items() if name in LabelTarget.__annotations__}
         row |= {"passed": label.passed, "labelled_by": label.by, "note": label.note}
         rows[label_key(row)] = row | {"label_id": f"label_{secrets.token_hex(12)}"}
     with Runs(store).exclusive("labels"):
@@ -102,19 +101,29 @@ def _said(row: Row | None) -> tuple[object, ...] | None:
     return None if row is None or row["passed"] is None else (row["passed"], row["note"], row["sample_id"])
 
 
-def _record(store: Store, run: Run, criterion: str, positions: list[int], seed: int | None) -> list[Row]:
+def _record(store: Store, run: Run, criterion: str, positions: list[int], seed: int | None) -> list[SampleRow]:
     purpose = REVIEW if seed is None else MEASUREMENT
     sample_id = "sample_" + digest_of([run.run_id, criterion, purpose, positions])[7:23]
-    shared = {"sample_id": sample_id, "run_id": run.run_id, "criterion": criterion, "purpose": purpose, "seed": seed}
     ids, keys, statuses = store.columns(OUTPUTS, run.run_id, ("case_id", "content_key", "status"))
     rows = [
-        shared
-        | {"case_id": ids[n], "position": n, "content_key": keys[n], "labellable": statuses[n] == "ok"}
-        | {"content_digest": run.content_digest, "replicate": n % run.replicates, "draw_order": order}
+        SampleRow(
+            sample_id=sample_id,
+            run_id=run.run_id,
+            case_id=ids[n],
+            position=n,
+            replicate=n % run.replicates,
+            criterion=criterion,
+            purpose=purpose,
+            seed=seed,
+            draw_order=order,
+            content_key=keys[n],
+            content_digest=str(run.content_digest),
+            labellable=statuses[n] == "ok",
+        )
         for order, n in enumerate(positions)
     ]
     if not any(row["labellable"] for row in rows):
         raise ConfigError(f"{run.run_id} has no such case with an output to label for {criterion}.")
     if not store.files(SAMPLES, part=sample_id):
-        store.write(SAMPLES, rows, part=sample_id)
+        store.write(SAMPLES, map(dict, rows), part=sample_id)
     return [row for row in rows if row["labellable"]]

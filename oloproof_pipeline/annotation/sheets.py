@@ -12,12 +12,12 @@ from oloproof_pipeline.annotation.samples import Label, positions_by_id, record_
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT, REVIEW
 from oloproof_pipeline.labels.people import known_spelling
+from oloproof_pipeline.labels.rows import LabelTarget, SampleRow, sample_rows
 from oloproof_pipeline.labels.sheets import SheetRow, binding, bound_position, read_label_sheet, write_label_sheet
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.label_log import label_log
 from oloproof_pipeline.store.records import Record, records_at
-from oloproof_pipeline.store.store import Row
-from oloproof_pipeline.store.tables import OUTPUTS, SAMPLES
+from oloproof_pipeline.store.tables import OUTPUTS
 from oloproof_pipeline.values import to_json
 
 
@@ -27,11 +27,12 @@ class Imported:
     new: int
 
 
-def export_sheet(project: Project, drawn: Sequence[Row], path: Path, *, excel: bool = False) -> None:
+def export_sheet(project: Project, drawn: Sequence[SampleRow], path: Path, *, excel: bool = False) -> None:
     """The sheet holds no verdict of the judge's. It is in the order drawn, so its top rows are a random sample."""
     cases = records_at(project.store, drawn[0]["run_id"], (row["position"] for row in drawn))
     rows = [
-        {name: row[name] for name in ("run_id", "criterion", "purpose", "sample_id")}
+        {"run_id": row["run_id"], "criterion": row["criterion"], "purpose": row["purpose"]}
+        | {"sample_id": row["sample_id"] or ""}
         | {"scenario_id": row["case_id"], "binding": binding(row["position"], row["content_key"])}
         | _content_cells(cases[row["position"]])
         | {"media": " | ".join(item.uri for item in cases[row["position"]].media)}
@@ -63,7 +64,7 @@ def import_sheet(project: Project, path: Path, by: str | None) -> Imported:
             raise ConfigError(f"{row.place}: labelled_by is blank. Fill it in, or give --by NAME.")
         people[person] = None
         label = Label(finder.drawn(row), row.passed, person, row["note"])
-        identity = (*(label.drawn[name] for name in ("criterion", "content_key", "purpose")), person)
+        identity = label.drawn["criterion"], label.drawn["content_key"], label.drawn["purpose"], person
         earlier, _ = labels.setdefault(identity, (row, label))
         if earlier.passed != row.passed:
             raise ConfigError(f"{row.place}: {person} gave the same content the opposite verdict at {earlier.place}.")
@@ -81,23 +82,24 @@ class _Finder:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._samples: dict[str, dict[int, Row]] = {}
-        for row in project.store.rows(SAMPLES):
+        self._samples: dict[str | None, dict[int, SampleRow]] = {}
+        for row in sample_rows(project.store):
             self._samples.setdefault(row["sample_id"], {})[row["position"]] = row
         self._runs: dict[str, tuple[dict[str, list[int]], list[str], list[str]]] = {}
         self._criteria: set[tuple[str, str]] = set()
 
-    def drawn(self, row: SheetRow) -> Row:
+    def drawn(self, row: SheetRow) -> LabelTarget:
         try:
             return self._drawn(row)
         except ConfigError as error:
             raise ConfigError(f"{row.place}: {error} Nothing was recorded.") from error
 
-    def _drawn(self, row: SheetRow) -> Row:
+    def _drawn(self, row: SheetRow) -> LabelTarget:
         sample = self._samples.get(row["sample_id"], {})
         if row["sample_id"] and not sample:
             raise ConfigError(f"this store never drew {row['sample_id']}. Import the sheet where it was exported.")
-        given = next(iter(sample.values()), {"run_id": row["run_id"], "criterion": row["criterion"]})
+        first = next(iter(sample.values()), None)
+        given = first or row
         run_id, criterion = given["run_id"], given["criterion"]
         if not (run_id and criterion):
             raise ConfigError("run_id and criterion are needed. Keep the columns that the export wrote.")
@@ -110,15 +112,22 @@ class _Finder:
         if sample or row["purpose"].lower() == MEASUREMENT:
             # A script may have dropped sample_id; the latest random draw of the case stands in.
             draws = [sample] if sample else reversed(self._samples.values())
-            wanted = (run_id, criterion, given.get("purpose", MEASUREMENT))
+            wanted = (run_id, criterion, first["purpose"] if first else MEASUREMENT)
             for drawn in (draw[position] for draw in draws if position in draw):
                 if (drawn["run_id"], drawn["criterion"], drawn["purpose"]) == wanted:
                     return drawn
             raise ConfigError(f"the case {row['scenario_id']} was not drawn for this sample.")
         positions, ids, keys = self._runs[run_id]
-        case = {"case_id": ids[position], "position": position, "content_key": keys[position]}
-        case["replicate"] = positions[ids[position]].index(position)
-        return {"run_id": run_id, "criterion": criterion, "purpose": REVIEW, "sample_id": None, **case}
+        return LabelTarget(
+            run_id=run_id,
+            case_id=ids[position],
+            position=position,
+            replicate=positions[ids[position]].index(position),
+            criterion=criterion,
+            content_key=keys[position],
+            purpose=REVIEW,
+            sample_id=None,
+        )
 
     def _position(self, row: SheetRow, run_id: str) -> int:
         if run_id not in self._runs:

@@ -219,7 +219,7 @@ def validate(project: Project, version: Version, by: str, note: str = "") -> Jud
 
 def retire(project: Project, version: Version, by: str, note: str = "") -> None:
     earlier = LabelIndex(project.store).validation(version.version)
-    _decide(project, version, "RETIRED", by, note, earlier or {})
+    _decide(project, version, "RETIRED", by, note, dict(earlier or {}))
 
 
 def _decide(project: Project, version: Version, status: str, by: str, note: str, evidence: Row) -> None:

@@ -34,7 +34,7 @@ def list_(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
             judge = labels.judge_status(known.criterion, known.version) if known.needs_validation else None
             agreement = assess(judge.confusion, project.policy.policy) if judge else None
             decided = labels.validation(known.version)
-            status = decided["status"] if decided else "UNVALIDATED" if known.needs_validation else "CHECK"
+            status: str = decided["status"] if decided else "UNVALIDATED" if known.needs_validation else "CHECK"
             listed.append(
                 {"criterion": known.criterion, "version": known.version, "type": known.type, "status": status}
                 | {"configured": known.evaluator is not None, "agreement": agreement and asdict(agreement)}

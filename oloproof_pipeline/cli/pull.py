@@ -9,8 +9,8 @@ from oloproof_pipeline.cli.push import Address, Authority
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.labels.consensus import consensus
+from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.redaction.digests import WRONG_KEY_ADVICE
-from oloproof_pipeline.store.tables import LABELS
 from oloproof_pipeline.team.choice_exchange import pull_choices
 from oloproof_pipeline.team.client import Workspace
 from oloproof_pipeline.team.label_exchange import Pulled, pull_labels
@@ -26,7 +26,7 @@ def pull(
             raise ConfigError(f"{project.root} holds no run. Pull where the labelled run was pushed from.")
         theirs = workspace.fetch_labels()
         pulled, choices = pull_labels(project.store, theirs), pull_choices(project.store, theirs.choices)
-        current = project.store.rows(LABELS)
+        current = LabelIndex(project.store).labels
     people = Counter(label["labelled_by"] for label in pulled.new if label["passed"] is not None)
     taken_back = len(pulled.new) - people.total()
     criteria = sorted({label["criterion"] for label in pulled.new})

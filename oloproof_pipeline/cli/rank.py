@@ -9,6 +9,7 @@ from oloproof_pipeline.cli import results
 from oloproof_pipeline.cli.console import complain, one_line, say, say_json, say_table
 from oloproof_pipeline.cli.options import DEFAULT_CONFIG, AsJson, Config, PolicyPath, confirm_kept, opened
 from oloproof_pipeline.cli.prefer import net_json
+from oloproof_pipeline.gate.wording import kind_text
 from oloproof_pipeline.preferences import rank_table, ranking
 
 
@@ -44,16 +45,23 @@ def _say_ranking(ranked: ranking.Ranking) -> None:
     cells = [rank_table.cells_of(ranked, run) for run in ranked.runs]
     rows = []
     for index, metric in enumerate(rank_table.column_names(ranked)):
+        # A block has at least two lines: the baseline and a candidate.
+        titles = {0: metric, 1: _kind(ranked, metric)}
         for place, (run, run_cells) in enumerate(zip(ranked.runs, cells, strict=True)):
             cell = run_cells[index]
             finding = "baseline" if run.is_baseline else cell.finding or ""
             caveat = f" ({cell.caveat})" if cell.caveat else ""
-            rows.append(("" if place else metric, run.name, cell.own, cell.difference, f"{finding}{caveat}".strip()))
+            rows.append((titles.get(place, ""), run.name, cell.own, cell.difference, f"{finding}{caveat}".strip()))
     for place, run in enumerate(ranked.runs, 1):
         say(one_line(f"{place}. {run.name}  {run.run.run_id}  {rank_table.run_description(run)}".rstrip()))
     say()
     say_table(("Metric", "Run", "Value", "Difference", "Finding"), rows)
     say(f"\n{one_line(rank_table.method_text(ranked))}")
+
+
+def _kind(ranked: ranking.Ranking, name: str) -> str:
+    measured = (run.metrics[name].own for run in ranked.runs if name in run.metrics)
+    return next((f"({kind_text(metric)})" for metric in measured if metric), "")
 
 
 def _ranking_json(ranked: ranking.Ranking) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+
+from oloproof_pipeline.labels.rows import LabelRow
 
 MEASUREMENT, REVIEW = "measurement", "review"
 
@@ -21,7 +22,7 @@ _CELLS = {
 class Consensus:
     """The current labels of one content, as rows of the `labels` table."""
 
-    labels: tuple[Mapping[str, Any], ...]
+    labels: tuple[LabelRow, ...]
 
     @property
     def passed(self) -> bool | None:
@@ -30,9 +31,9 @@ class Consensus:
         return said.pop() if len(said) == 1 else None
 
 
-def consensus(labels: Iterable[Mapping[str, Any]], criterion: str) -> dict[str, Consensus]:
+def consensus(labels: Iterable[LabelRow], criterion: str) -> dict[str, Consensus]:
     """By content key. Only random samples count: chosen cases say nothing of the others."""
-    grouped: dict[str, list[Mapping[str, Any]]] = {}
+    grouped: dict[str, list[LabelRow]] = {}
     for label in labels:
         if label["criterion"] == criterion and label["purpose"] == MEASUREMENT:
             grouped.setdefault(label["content_key"], []).append(label)

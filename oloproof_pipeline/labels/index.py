@@ -6,19 +6,20 @@ from dataclasses import asdict
 from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.gate.evidence import Confusion, JudgeStatus
 from oloproof_pipeline.labels.consensus import MEASUREMENT, Consensus, confusion_cells, consensus
+from oloproof_pipeline.labels.rows import EvaluatorRow, LabelRow, SampleRow, ValidationRow, evaluator_rows, sample_rows
 from oloproof_pipeline.labels.skipped import skipped_contents
 from oloproof_pipeline.store.arrays import ContentKeys
 from oloproof_pipeline.store.label_log import label_key, label_log
 from oloproof_pipeline.store.records import version_in
 from oloproof_pipeline.store.runs import Runs
 from oloproof_pipeline.store.store import Row, Store, current_rows, file_columns
-from oloproof_pipeline.store.tables import EVALUATORS, LABELS, SAMPLES, VALIDATIONS, VERDICTS
+from oloproof_pipeline.store.tables import LABELS, VALIDATIONS, VERDICTS
 from oloproof_pipeline.values import slug
 
 # How far back to look for a version's verdicts on labelled content that its own runs were not labelled on.
@@ -38,22 +39,22 @@ class LabelIndex:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._labelled: dict[str, dict[str, Consensus]] = {}
-        self._begun: dict[str, list[Row]] = {}
+        self._begun: dict[str, list[SampleRow]] = {}
 
     @cached_property
-    def labels(self) -> list[Row]:
-        return current_rows(LABELS, self._history)
+    def labels(self) -> list[LabelRow]:
+        return cast("list[LabelRow]", current_rows(LABELS, self._history))
 
     def labelled(self, criterion: str) -> dict[str, Consensus]:
         if criterion not in self._labelled:
             self._labelled[criterion] = consensus(self.labels, criterion)
         return self._labelled[criterion]
 
-    def evaluator(self, version: str) -> Row | None:
-        return next(iter(self._store.rows(EVALUATORS, part=version)), None)
+    def evaluator(self, version: str) -> EvaluatorRow | None:
+        return next(iter(evaluator_rows(self._store, version)), None)
 
-    def validation(self, version: str) -> Row | None:
-        return next(iter(self._store.rows(VALIDATIONS, part=version)), None)
+    def validation(self, version: str) -> ValidationRow | None:
+        return cast("ValidationRow | None", next(iter(self._store.rows(VALIDATIONS, part=version)), None))
 
     def judged(self, criterion: str, version: str) -> dict[str, str]:
         """This version's verdict on each labelled content that it has been asked about."""
@@ -91,7 +92,7 @@ class LabelIndex:
 
     def skipped(self, criterion: str) -> set[str]:
         """The sampled contents that were left blank although a later row was labelled."""
-        answered: dict[str, set[str]] = {}
+        answered: dict[str | None, set[str]] = {}
         for label in self._every_label:
             answered.setdefault(label["sample_id"], set()).add(label["content_key"])
         skipped: set[str] = set()
@@ -116,7 +117,7 @@ class LabelIndex:
     def judge_status(self, criterion: str, version: str, served_models: Collection[str] = ()) -> JudgeStatus | None:
         """None for a check that is in use. Labels given after a validation count too."""
         validation, evaluator = self.validation(version), self.evaluator(version)
-        status: Any = validation["status"] if validation else "UNVALIDATED"
+        status: Literal["UNVALIDATED", "VALIDATED", "RETIRED"] = validation["status"] if validation else "UNVALIDATED"
         # A version that the store cannot describe is not taken for a check.
         if evaluator and not evaluator["needs_validation"]:
             return JudgeStatus("RETIRED") if status == "RETIRED" else None
@@ -124,19 +125,20 @@ class LabelIndex:
         validated_models = set(validation["served_models"] or ()) if validation else set()
         return JudgeStatus(status, confusion, bool(validated_models and set(served_models) - validated_models))
 
-    def begun_samples(self, criterion: str) -> list[Row]:
+    def begun_samples(self, criterion: str) -> list[SampleRow]:
         """The rows of the random samples that someone has begun to label, each sample in the order drawn."""
         if criterion not in self._begun:
-            begun = {label["sample_id"] for label in self._every_label if label["criterion"] == criterion}
-            rows = [row for sample_id in sorted(begun) for row in self._store.rows(SAMPLES, part=sample_id)]
+            begun = {label["sample_id"] or "" for label in self._every_label if label["criterion"] == criterion}
+            rows = [row for sample_id in sorted(begun) for row in sample_rows(self._store, sample_id)]
             self._begun[criterion] = rows
         return self._begun[criterion]
 
     @cached_property
-    def _every_label(self) -> list[Row]:
+    def _every_label(self) -> list[LabelRow]:
         """Replaced labels too: a sample stays begun when another one draws its cases again. Those taken back go."""
         current = set(map(label_key, self.labels))
-        return [label for label in self._history if label["purpose"] == MEASUREMENT and label_key(label) in current]
+        history = cast("list[LabelRow]", self._history)
+        return [label for label in history if label["purpose"] == MEASUREMENT and label_key(label) in current]
 
     @cached_property
     def _history(self) -> list[Row]:

@@ -132,9 +132,8 @@ class PairJudging:
         root, case = self._project.root, record.case
         files = tuple(MediaFile(item, root) for item in record.media)
         output = without_run_names(record.output, run)
-        return Subject(
-            case.id, case.input, case.expected, output, case.metadata, files, reference and MediaFile(reference, root)
-        )
+        reference_file = MediaFile(reference, root) if reference else None
+        return Subject(case.id, case.input, case.expected, output, case.metadata, files, reference_file)
 
     def _reference(self, record: Record) -> MediaItem | None:
         place = self._judge.reference_of(record.case.expected)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oloproof_pipeline.labels.rows import SampleRow
 from oloproof_pipeline.metrics.definitions import MetricDefinition
 from oloproof_pipeline.release.metric_values import combined
 from oloproof_pipeline.release.statuses import EXCLUDED, FAIL, MISSING, PASS, UNLABELLED, Mask, Statuses
 from oloproof_pipeline.release.verdicts import RunVerdicts
 from oloproof_pipeline.store.arrays import ContentKeys, categories
-from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.store.tables import CASES, VERDICTS
 
 
@@ -89,7 +89,9 @@ def _same_contents(verdicts: RunVerdicts, run_id: str, content_digest: str) -> b
     return same_size and verdicts.content_keys.counts() == ContentKeys(verdicts.store, run_id).counts()
 
 
-def _placed(verdicts: RunVerdicts, drawn: list[Row], found: dict[str, list[int]]) -> Iterator[tuple[int, Row]]:
+def _placed(
+    verdicts: RunVerdicts, drawn: list[SampleRow], found: dict[str, list[int]]
+) -> Iterator[tuple[int, SampleRow]]:
     """Each drawn row's position in this run. Among copies of its content, that is the one with its id, or any other."""
     distinct = {(row["content_key"], row["case_id"], row["replicate"] or 0): row for row in drawn}
     copied = [position for key in {key for key, _, _ in distinct} if len(found[key]) > 1 for position in found[key]]
@@ -110,7 +112,7 @@ def _placed(verdicts: RunVerdicts, drawn: list[Row], found: dict[str, list[int]]
             yield positions.pop(), row
 
 
-def _labels_at(verdicts: RunVerdicts, criterion: str, placed: Iterable[tuple[int, Row]]) -> Statuses:
+def _labels_at(verdicts: RunVerdicts, criterion: str, placed: Iterable[tuple[int, SampleRow]]) -> Statuses:
     statuses, said = verdicts.statuses(criterion), verdicts.labels.labelled(criterion)
     lost = verdicts.lost(criterion)
     indexes, has_code = categories(verdicts.store, VERDICTS, verdicts.run.run_id, "code", bool, criterion)

@@ -6,10 +6,11 @@ kept together in a snapshot. It is only a cache, and is ignored unless every fil
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -24,7 +25,7 @@ LabelKey = tuple[str, ...]
 FILES_PER_SNAPSHOT = 250
 
 
-def label_key(label: Row) -> LabelKey:
+def label_key(label: Mapping[str, Any]) -> LabelKey:
     return tuple(label[name] for name in LABELS.current_by)
 
 

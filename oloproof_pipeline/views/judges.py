@@ -1,8 +1,7 @@
 """How well a judge agrees with the labels, from what the store already holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.agreement import assess
@@ -10,10 +9,11 @@ from oloproof_pipeline.gate.evidence import Confusion
 from oloproof_pipeline.gate.results import Agreement
 from oloproof_pipeline.labels.consensus import Consensus
 from oloproof_pipeline.labels.index import RECENT_RUNS, LabelIndex
+from oloproof_pipeline.labels.rows import EvaluatorRow, LabelRow, ValidationRow
 from oloproof_pipeline.store.arrays import ContentKeys
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run, Runs
-from oloproof_pipeline.store.store import Row, Store
+from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.views.cases import CaseView, case_views, criteria_of
 
 
@@ -24,8 +24,8 @@ class JudgeRecord:
     `unanswered` counts the labelled contents on which this version has given no verdict, asked or not.
     """
 
-    evaluator: Row
-    validation: Row | None
+    evaluator: EvaluatorRow
+    validation: ValidationRow | None
     status: str
     confusion: Confusion
     agreement: Agreement
@@ -38,7 +38,7 @@ class JudgeRecord:
         return self.status != "RETIRED" and (self.agreement.clears or self.unanswered > 0)
 
 
-def judge_record(labels: LabelIndex, evaluator: Row, policy: Policy) -> JudgeRecord:
+def judge_record(labels: LabelIndex, evaluator: EvaluatorRow, policy: Policy) -> JudgeRecord:
     """From the verdicts on record: it asks the judge nothing."""
     criterion, version = evaluator["criterion"], evaluator["evaluator_version"]
     judge, judged = labels.judge_status(criterion, version), labels.judged(criterion, version)
@@ -54,7 +54,7 @@ def judge_record(labels: LabelIndex, evaluator: Row, policy: Policy) -> JudgeRec
     return JudgeRecord(evaluator, labels.validation(version), status, confusion, agreement, differing, unanswered)
 
 
-def labelled_views(store: Store, evaluator: Row, labels: Sequence[Mapping[str, Any]]) -> list[CaseView | None]:
+def labelled_views(store: Store, evaluator: EvaluatorRow, labels: Sequence[LabelRow]) -> list[CaseView | None]:
     """Each label's case, from a run that this version judged if there is one, so that its reason can be shown.
 
     Otherwise it is from the labelled run, or None if that run is not in this store.

@@ -4,8 +4,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from oloproof_pipeline.labels.index import LabelIndex
-from oloproof_pipeline.store.store import Row
-from oloproof_pipeline.store.tables import EVALUATORS
+from oloproof_pipeline.labels.rows import EvaluatorRow, evaluator_rows
 from oloproof_pipeline.views.judges import JudgeRecord, judge_record, labelled_views
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import S, Visit
@@ -28,7 +27,7 @@ def judge_page(visit: Visit[Site]) -> Response:
     )
 
 
-def named_judge(visit: Visit[S]) -> Row:
+def named_judge(visit: Visit[S]) -> EvaluatorRow:
     """By the first 12 digits of its version, or more."""
     digits = visit.request.path_params["version"]
     found = [row for row in _judges(visit) if row["evaluator_version"].startswith(f"sha256:{digits}")]
@@ -37,12 +36,12 @@ def named_judge(visit: Visit[S]) -> Row:
     return found[0]
 
 
-def _judges(visit: Visit[S]) -> list[Row]:
+def _judges(visit: Visit[S]) -> list[EvaluatorRow]:
     """Newest first."""
-    judges = (row for row in visit.store.rows(EVALUATORS) if row["needs_validation"])
+    judges = (row for row in evaluator_rows(visit.store) if row["needs_validation"])
     return sorted(judges, key=lambda row: row["created_at"], reverse=True)
 
 
-def _records(visit: Visit[Site], evaluators: list[Row]) -> list[JudgeRecord]:
+def _records(visit: Visit[Site], evaluators: list[EvaluatorRow]) -> list[JudgeRecord]:
     labels, policy = LabelIndex(visit.store), visit.site.policy()
     return [judge_record(labels, evaluator, policy) for evaluator in evaluators]

@@ -8,8 +8,8 @@ from oloproof_pipeline.annotation.samples import draw_sample
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.wording import quantity
 from oloproof_pipeline.labels.index import LabelIndex
+from oloproof_pipeline.labels.rows import SampleRow
 from oloproof_pipeline.store.runs import Run
-from oloproof_pipeline.store.store import Row
 from oloproof_pipeline.views.cases import criteria_of, labellable_count
 from oloproof_pipeline.views.judges import judge_record, judges_of
 from oloproof_pipeline.workbench.files import NotShown
@@ -96,7 +96,7 @@ def _reviewer(visit: Visit[Site]) -> str:
     return visit.person.name if visit.person else visit.values.get("by", "")
 
 
-def _sample(visit: Visit[Site]) -> tuple[list[Row], Run]:
+def _sample(visit: Visit[Site]) -> tuple[list[SampleRow], Run]:
     drawn = review_queue.random_samples(visit.store).get(visit.request.path_params["sample"])
     run = visit.runs.stored(drawn[0]["run_id"]) if drawn else None
     if not drawn or run is None:
@@ -104,7 +104,7 @@ def _sample(visit: Visit[Site]) -> tuple[list[Row], Run]:
     return drawn, run
 
 
-def _why_unavailable(visit: Visit[Site], run: Run, drawn: Row) -> str | None:
+def _why_unavailable(visit: Visit[Site], run: Run, drawn: SampleRow) -> str | None:
     """A label is for the recorded content, so nobody gives one while a file has changed or gone."""
     found = map(visit.site.file_facts, visit.case(run, drawn["position"]).files_for(drawn["criterion"]))
     return next((str(facts) for facts in found if isinstance(facts, NotShown) and not facts.intact), None)

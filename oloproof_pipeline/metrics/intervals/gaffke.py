@@ -6,6 +6,7 @@ for the rare, bad score that a sample often lacks. On scores of 0 and 1 this is 
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from oloproof_pipeline.metrics.intervals.roots import Interval, crossing
 from oloproof_pipeline.metrics.intervals.sample import Floats, Sample, differences, size_biased_weight
 
 GAFFKE = "gaffke_mean@1"
+MOST_SCORES_REMEMBERED = 1000
 
 
 def gaffke_mean(sample: Sample, low: float, high: float, alpha: float, copies: float = 1.0) -> Interval:
@@ -62,6 +64,18 @@ def _ratio_ceiling(sample: Sample) -> float:
 
 
 def _upper_bound(scores: Floats, weights: Floats, high: float, alpha: float, copies: float) -> float:
+    """A bound takes milliseconds however few the scores, and a page asks for dozens of the same ones on each load."""
+    if scores.size > MOST_SCORES_REMEMBERED:
+        return _solve(scores, weights, high, alpha, copies)
+    return _remembered(scores.tobytes(), weights.tobytes(), high, alpha, copies)
+
+
+@lru_cache(maxsize=512)
+def _remembered(scores: bytes, weights: bytes, high: float, alpha: float, copies: float) -> float:
+    return _solve(np.frombuffer(scores), np.frombuffer(weights), high, alpha, copies)
+
+
+def _solve(scores: Floats, weights: Floats, high: float, alpha: float, copies: float) -> float:
     # A unit's mean can round to just under a score that all of its rows have.
     if not scores.size or math.isclose(scores.min(), high, rel_tol=1e-14):
         return high

@@ -53,6 +53,6 @@ def _upper_bound(sample: Sample, scores: Floats, q: float, alpha: float) -> floa
         shares, sizes = sample.by_unit((scores > limit).astype(float))
         return chance_above(shares, sizes, 1.0, 1 - q) <= alpha / 2
 
-    limits = np.unique(scores)
-    index = bisect_left(range(limits.size), True, key=lambda position: bounds(limits[position]))
-    return float(limits[index]) if index < limits.size else math.inf
+    limits = np.unique(scores).tolist()
+    index = bisect_left(limits, True, key=bounds)
+    return float(limits[index]) if index < len(limits) else math.inf
