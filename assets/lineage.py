@@ -4,7 +4,7 @@ import dagster as dg
 
 from oloproof_pipeline.assets.names import Names
 from oloproof_pipeline.project.project import Project
-from oloproof_pipeline.store import tables
+from oloproof_pipeline.store import schema, tables
 from oloproof_pipeline.store.preference_tables import PREFERENCES
 
 _ASSETS = {
@@ -18,7 +18,7 @@ _ASSETS = {
     "comparisons": ("release", tables.COMPARISONS, "A scheduled run against its baseline, case by case."),
     "preferences": ("release", PREFERENCES, "A pairwise judge's choice between a scheduled run and its baseline."),
 }
-_TYPES = {tables.TEXT: "text", tables.COUNT: "integer", tables.NUMBER: "number", tables.FLAG: "boolean"}
+_TYPES = {schema.TEXT: "text", schema.COUNT: "integer", schema.NUMBER: "number", schema.FLAG: "boolean"}
 
 
 def described(names: Names, loaded: Project, assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:

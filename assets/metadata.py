@@ -60,7 +60,8 @@ def executions(summary: StepSummary | None) -> Metadata:
 
 def verdicts(store: Store, run_id: str, criterion: str) -> Metadata:
     """The evaluator's own pass rate and mean score, and the first cases that failed or are missing."""
-    statuses, scores, weights = store.columns(VERDICTS, run_id, ("status", "score", "weight"), criterion)
+    columns = ("status", "score", "weight", "replicate")
+    statuses, scores, weights, replicate_numbers = store.columns(VERDICTS, run_id, columns, criterion)
     passed, failed, missing = map(statuses.count, ("pass", "fail", "missing"))
     shown: Metadata = {"passed": passed, "failed": failed, "missing": missing}
     if passed + failed:
@@ -74,11 +75,13 @@ def verdicts(store: Store, run_id: str, criterion: str) -> Metadata:
     if failed or missing:
         positions = (n for wanted in ("fail", "missing") for n, status in enumerate(statuses) if status == wanted)
         rows = store.at(VERDICTS, run_id, itertools.islice(positions, MAX_CASES), criterion)
-        # The workbench counts cases from 1.
-        cells = [(n + 1, row["case_id"], row["status"], row["reason"] or "") for n, row in rows.items()]
+        # The workbench counts cases from 1, and a case's replicates share its number.
+        replicates = max(filter(None, replicate_numbers), default=0) + 1
+        numbers = {n: n // replicates + 1 for n in rows}
+        cells = [(numbers[n], row["case_id"], row["status"], row["reason"] or "") for n, row in rows.items()]
         pages = f"{workbench_url(store)}/runs/{run_id}/cases"
         shown["failing cases"] = table(("number", "case", "status", "reason"), cells)
-        shown["their media"] = dg.MetadataValue.md(" · ".join(f"[case {n + 1}]({pages}/{n})" for n in rows))
+        shown["their media"] = dg.MetadataValue.md(" · ".join(f"[case {numbers[n]}]({pages}/{n})" for n in rows))
     return shown
 
 

@@ -47,4 +47,4 @@ def finish_new_run(context: dg.OpExecutionContext, names: Names, evaluation: Eva
     assets = RunAssets(names, evaluation.project.store, result.run_id, result.work)
     for state in assets.of_completed(result.report.run, result.report.run.criteria):
         yield from state.events(context.instance, result.run_id)
-    context.add_output_metadata({"partition": result.run_id})
+    yield dg.Output(None, metadata={"partition": result.run_id})

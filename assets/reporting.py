@@ -40,6 +40,7 @@ def report_job(names: Names) -> dg.JobDefinition:
                 for state in reporter.states(project.runs.get(run_id)):
                     if state.checks or reporter.is_outdated(state, run_id):
                         yield from state.events(context.instance, run_id)
+        yield dg.Output(None)
 
     description = "Shows what was decided outside Dagster. It decides nothing and pays for nothing."
 

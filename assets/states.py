@@ -24,7 +24,7 @@ from oloproof_pipeline.values import digest_of
 T = TypeVar("T")
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
-Events = Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]
+Events = Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation | dg.Output[None]]
 
 VERSION_TAG = "dagster/data_version"
 NO_ROWS = (0, digest_of([]))

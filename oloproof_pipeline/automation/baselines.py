@@ -97,7 +97,7 @@ def _gate_blocked(store: Store, run: Run) -> bool:
         backfilled = any(old["created_at"] < time <= new["created_at"] for time in judged_at)
         if new["release_action"] != old["release_action"] and not backfilled:
             blocked = new["release_action"] == "BLOCK"
-    return blocked
+    return bool(blocked)
 
 
 def _first_row(file: Path) -> Row:

@@ -68,8 +68,8 @@ def work_on(
         if stage == "execute":
             project.runner.rate_share = 1 / shard.count
             cases = islice(enumerate(frozen_cases(project.store, run_id)), shard.index, None, shard.count)
-            with closing(outputs.execute(project, run, cases, outputs.unjudged)) as executed:
-                yield from (None for _ in executed)
+            with closing(outputs.execute(project, run, cases, outputs.unjudged)) as answered:
+                yield from (None for _ in answered)
         else:
             evaluators = [config.evaluator(criterion) for criterion in criteria]
             config.preflight(criteria)

@@ -86,3 +86,13 @@ def test_scores_a_blocked_comparison_and_a_python_run_are_shown_over_several_tic
     assert answers[1]["blocked against"] == baseline
     assert shown(instance, "p", "metrics", baseline)["ok mean"] == 7
     assert shown(instance, "p", "verdicts/ok", baseline)["mean score"] == 7
+
+
+def test_a_failing_case_has_the_workbenchs_number_and_address(tmp_path, instance):
+    project = small.project(tmp_path, "def f(case): return case['text']", small.echoes({"a": "good", "b": "bad"}))
+    project.configure(replicates=2)
+    run_id = project.evaluate().run_id
+    project.write(".oloproof/workbench.url", "http://127.0.0.1:9001")
+    report_decisions(build_definitions(project.root), "p", instance)
+    pages = f"http://127.0.0.1:9001/runs/{run_id}/cases"
+    assert shown(instance, "p", "verdicts/ok", run_id)["their media"] == f"[case 2]({pages}/2) · [case 2]({pages}/3)"

@@ -19,7 +19,7 @@ from tests.support.projects import Catalogue
 pytestmark = pytest.mark.slow
 
 CASES = 24
-VERDICTS = "SELECT case_id, criterion, status, reason FROM verdicts WHERE run_id = ? ORDER BY ALL"
+VERDICTS = "SELECT case_id, criterion, status, score, reason FROM verdicts WHERE run_id = ? ORDER BY ALL"
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +74,9 @@ def held_after(judge, answered):
 
 def test_two_workers_give_the_verdicts_of_one_process_within_the_limits(project, workers, judge, tmp_path):
     alone = Catalogue(tmp_path / "alone", judge.url, size=CASES)
+    sharp = {"type": "image_similarity", "criterion": "sharp", "reference_field": "photo", "resize": True}
+    for folder in (alone, project):
+        folder.configure(evaluators=[*folder.suite["evaluators"], sharp])
     expected = alone.sql(VERDICTS, alone.evaluate().run_id)
     judge.requests.clear()
     judge.peak_in_flight, judge.delay = 0, 0.3
