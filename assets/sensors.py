@@ -14,7 +14,7 @@ from oloproof_pipeline.config.deployment import Watch
 from oloproof_pipeline.errors import OloproofError
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Options, Project
-from oloproof_pipeline.resources.options import PARTITION_TAG, TAG, tags_of
+from oloproof_pipeline.resources.options import BRIEF, PARTITION_TAG, TAG, tags_of
 from oloproof_pipeline.store.runs import new_run_id
 
 T = TypeVar("T")
@@ -114,7 +114,7 @@ def build_label_sensor(names: Names, watch: Watch) -> dg.SensorDefinition:
 def new_run_request(options: Options, tags: dict[str, str]) -> dg.RunRequest:
     """The partition is only a tag until the run adds it."""
     own = {TAG + name: text for name, text in tags.items()}
-    return dg.RunRequest(tags={PARTITION_TAG: new_run_id(), **tags_of(options), **own})
+    return dg.RunRequest(run_config=BRIEF, tags={PARTITION_TAG: new_run_id(), **tags_of(options), **own})
 
 
 def is_launching(instance: dg.DagsterInstance, names: Names, *jobs: str) -> bool:
