@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from oloproof_pipeline.engine.check_workers import CheckWorkers
 from oloproof_pipeline.engine.questions import Question, Questions, is_judge
-from oloproof_pipeline.evaluators.base import Evaluate, Evaluator, Services, Subject, Verdict
+from oloproof_pipeline.evaluators.base import Evaluate, Evaluator, Services, Subject
 from oloproof_pipeline.evaluators.guard import verdict_of
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
@@ -20,6 +20,8 @@ from oloproof_pipeline.threads import CORES, Job, Lane, in_order
 from oloproof_pipeline.values import strings_in
 
 T = TypeVar("T")
+
+DOWNLOADS_AT_ONCE = 8
 
 
 class Judging:
@@ -38,6 +40,7 @@ class Judging:
         self._checks = Lane(CORES)
         # More threads than calls, so that the next case's pictures are ready when a connection comes free.
         self._judges = Lane(judges * (self._concurrency + self._concurrency // 4) + CORES)
+        self._remote = Lane(max(self._judges.threads, DOWNLOADS_AT_ONCE))
         self._slots = {evaluator.called_model: threading.Semaphore(self._concurrency) for evaluator in evaluators}
         self._workers = CheckWorkers([evaluator for evaluator in evaluators if evaluator.processor_bound])
         self._stack, self._opening = ExitStack(), threading.Lock()
@@ -68,10 +71,16 @@ class Judging:
     def job(self, record: Record, finish: Callable[[list[Score]], T]) -> Job[T]:
         """The work that gives a record's scores to `finish`. Any thread may call it, inside `with`."""
         size = record_size(record)
-        # Looking at a local file is quicker than handing the case to a thread; asking a server is not.
         if self._questions.any_remote(record):
-            return Job(lambda: self._next(self._ask(record), finish, size), self._checks, size)
+            return Job(lambda: finish(self._remote_scores(record)), self._remote, size)
         return self._next(self._ask(record), finish, size)
+
+    def _remote_scores(self, record: Record) -> list[Score]:
+        """On one thread from first to last, so that the checks and the judges share one download."""
+        questions = self._ask(record)
+        if unanswered := [question for question in questions if not question.verdict]:
+            self._answer(unanswered, in_workers=False)
+        return [self._questions.score(question) for question in questions]
 
     def _ask(self, record: Record) -> list[Question]:
         questions = self._questions.of(record)
@@ -86,13 +95,12 @@ class Judging:
         checks = [question for question in unanswered if not is_judge(question.evaluator)]
 
         def work() -> Job[T]:
-            self._answer(checks or unanswered)
-            self._judges_replied |= not checks
+            self._answer(checks or unanswered, in_workers=True)
             return self._next(questions, finish, size)
 
         return Job(work, self._checks if checks else self._judges, size)
 
-    def _answer(self, questions: list[Question]) -> None:
+    def _answer(self, questions: list[Question], *, in_workers: bool) -> None:
         """The questions are about one case, and share its files, so that each is read and decoded once."""
         self._open()
         record, files = questions[0].record, dict[MediaItem, MediaFile]()
@@ -111,13 +119,11 @@ class Judging:
                     continue
                 if is_judge(evaluator):
                     self._ask_judge(question, subject)
+                elif in_workers and evaluator.processor_bound:
+                    self._questions.keep(question, self._workers.verdict(evaluator, subject))
                 else:
-                    self._questions.keep(question, self._check(evaluator, subject))
-
-    def _check(self, evaluator: Evaluator, subject: Subject) -> Verdict:
-        if evaluator.processor_bound:
-            return self._workers.verdict(evaluator, subject)
-        return verdict_of(self._evaluate[evaluator.criterion], subject)
+                    self._questions.keep(question, verdict_of(self._evaluate[evaluator.criterion], subject))
+        self._judges_replied |= any(is_judge(question.evaluator) for question in questions)
 
     def _ask_judge(self, question: Question, subject: Subject) -> None:
         evaluator, spending = question.evaluator, self._project.spending
