@@ -25,12 +25,15 @@ PLAIN_COLUMNS = frozenset((
 ))  # fmt: skip
 
 _CASE_TEXT: frozenset[Category] = frozenset(("raw_inputs", "raw_outputs"))
+_SETTINGS: frozenset[Category] = frozenset(("system_config",))
 # A column is withheld if any of its categories is. One that is named nowhere in this file counts as all of them.
-CATEGORIES: dict[str, Collection[Category]] = {
+CATEGORIES: dict[str, tuple[Category, ...] | frozenset[Category]] = {
     **dict.fromkeys(("case_id", "group_id", "name", "rubric", "next_step", "policy", "dataset", "partial"), ()),
-    **dict.fromkeys(("input", "expected"), ("raw_inputs",)),
-    **dict.fromkeys(("error", "stop_reason"), ("error_detail",)),
-    **dict.fromkeys(("options", "overrides", "code_files", "late_modules", "dependencies"), ("system_config",)),
+    "input": ("raw_inputs",),
+    "expected": ("raw_inputs",),
+    "error": ("error_detail",),
+    "stop_reason": ("error_detail",),
+    **dict.fromkeys(("options", "overrides", "code_files", "late_modules", "dependencies"), _SETTINGS),
     "output": ("raw_outputs",),
     "policy_json": CONTENT,
     "warnings": CONTENT,

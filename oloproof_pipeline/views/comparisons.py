@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import zip_longest
 
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.results import Outcome
@@ -91,6 +92,18 @@ def files_to_compare(
         return sorted(files, key=lambda file: (file.key not in named, file.digest in shared))
 
     return ordered(candidate), ordered(baseline)
+
+
+def outputs_side_by_side(candidate: CaseView, baseline: CaseView) -> list[tuple[CaseFile | None, CaseFile | None]]:
+    """Each output of the baseline with the candidate's. Those that failed come first, then those that differ."""
+    failed = [*candidate.failed_files(), *baseline.failed_files()]
+
+    def order(files: tuple[CaseFile | None, CaseFile | None]) -> tuple[bool, bool]:
+        old, new = files
+        is_same = old is not None and new is not None and old.digest == new.digest
+        return old not in failed and new not in failed, is_same
+
+    return sorted(zip_longest(baseline.outputs, candidate.outputs), key=order)
 
 
 def _leading_metric(comparison: Comparison) -> str | None:

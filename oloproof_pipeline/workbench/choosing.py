@@ -18,7 +18,8 @@ STILL_SIDE = 640
 def review_list(visit: Visit[Site]) -> Response:
     page = visit.paged(list(stored_reviews(visit.store).values()), REVIEWS_A_PAGE)
     criteria = dict.fromkeys(version.criterion for version in pairwise_versions(visit.store))
-    return visit.render("pair_reviews.html", page=page, runs=visit.comparable, criteria=list(criteria), most=MAX_SAMPLE)
+    runs = [run for run in visit.comparable if not run.partial]
+    return visit.render("pair_reviews.html", page=page, runs=runs, criteria=list(criteria), most=MAX_SAMPLE)
 
 
 def start(visit: Visit[Site]) -> Response:

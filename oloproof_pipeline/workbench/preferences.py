@@ -11,8 +11,9 @@ from oloproof_pipeline.gate.agreement import assess
 from oloproof_pipeline.preferences import deciding, rank_table, ranking, validation, wording
 from oloproof_pipeline.preferences.choices import peoples_statuses
 from oloproof_pipeline.preferences.measuring import PreferenceEvidence, criteria_between, judges_between, read_evidence
-from oloproof_pipeline.preferences.pairs import check_runs
+from oloproof_pipeline.preferences.pairs import OutputPair, PairStatus, check_runs
 from oloproof_pipeline.preferences.stored import StoredPreference, stored_preference
+from oloproof_pipeline.preferences.verdicts import PairVerdict
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.views.cases import case_views
@@ -22,7 +23,7 @@ from oloproof_pipeline.workbench.site import ProjectSite, Site
 from oloproof_pipeline.workbench.visit import Visit, redirect
 
 RUNS_OFFERED, PAIRS_A_PAGE, GRID_ROWS_A_PAGE = 30, 10, 12
-STATUSES = ("loss", "missing", "win", "tie", "excluded")
+STATUSES: tuple[PairStatus, ...] = ("loss", "missing", "win", "tie", "excluded")
 
 
 def preference_page(visit: Visit[Site]) -> Response:
@@ -36,6 +37,7 @@ def preference_page(visit: Visit[Site]) -> Response:
     stored = stored_preference(store, candidate.run_id, baseline.run_id, criterion)
     policy = _policy(visit, stored)
     people = peoples_statuses(evidence.choices)
+    listed: list[tuple[OutputPair, PairStatus, PairVerdict | None]]
     listed = [(pair, verdict.status, verdict) for pair, verdict in evidence.judged]
     listed = listed or [(pair, people[pair.contents], None) for pair in evidence.pairs if pair.contents in people]
     counts, wanted = Counter(status for _, status, _ in listed), visit.choice("status", STATUSES)

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.preferences.pairs import pair_outputs
 from oloproof_pipeline.views.cases import replicates_of
+from oloproof_pipeline.views.comparisons import outputs_side_by_side
 from oloproof_pipeline.views.scores import scores_of
 from oloproof_pipeline.workbench import cases, comparisons
 from oloproof_pipeline.workbench.site import Site
@@ -32,13 +33,15 @@ def viewer_page(visit: Visit[Site]) -> Response:
         neighbours = replace(neighbours, previous=position - 1)
     if position + 1 in replicates:
         neighbours = replace(neighbours, following=position + 1)
+    new, old = visit.case(candidate, position), visit.case(baseline, pairs[position].baseline_position)
     return visit.render(
         "pair.html",
         candidate=candidate,
         baseline=baseline,
         pair=pairs[position],
-        new=visit.case(candidate, position),
-        old=visit.case(baseline, pairs[position].baseline_position),
+        new=new,
+        old=old,
+        stages=outputs_side_by_side(new, old),
         specs={name: scores.spec for run in (baseline, candidate) for name, scores in scores_of(store, run).items()},
         neighbours=neighbours,
         query=link("", **{name: visit.values.get(name) for name in comparisons.FILTERS}),

@@ -62,7 +62,10 @@ def test_three_checkpoints_go_from_renders_to_a_ranking_and_a_gated_choice(tmp_p
         assert project.cli(*prefer).code == 3
 
     with started(project, "review", "ck2", "--against", "ck1", "--by", "generated", "--no-open") as address:
+        page.set_viewport_size({"width": 390, "height": 800})
         page.goto(address)
+        fits = "all => all.map(button => button.scrollWidth <= button.clientWidth)"
+        assert page.locator("button.choice").evaluate_all(fits) == [True] * 3
         for _ in range(20):
             press(page, "ab"[np.argmin([np.median(np.abs(np.diff(side))) for side in pixels_of_both(page)])])
         press(page, "r")

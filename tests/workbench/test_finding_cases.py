@@ -107,6 +107,11 @@ def test_the_file_that_failed_is_shown_first_among_eight(shop, web, tmp_path):
     assert all(side.count("<figure>") == 8 for side in sides)
 
 
+def test_the_viewer_opens_on_the_file_that_failed(web):
+    names = re.findall(r"<b>Candidate · (.*?)</b>", web.get(f"{COMPARISON}/cases/127").text)
+    assert names == [f"view-{number}.png" for number in (6, 0, 1, 2, 3, 4, 5, 7)]
+
+
 def test_cases_that_were_labelled_failing_are_marked_and_listed(tmp_path, judge):
     policy = small.NO_FAILURES | {"require_validated_evaluators": False}
     project = small.judged(tmp_path, judge, {f"g{number}": "good" for number in range(10)}, policy)

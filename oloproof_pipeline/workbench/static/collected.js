@@ -10,7 +10,7 @@ const INERT = /^(image\/(png|jpeg|gif|webp|bmp|avif|tiff|heic)|(audio|video)\/[a
 const { collector, origin } = document.body.dataset;
 
 // `intact`: the file is as recorded and holds no media, which a reviewer can still judge.
-class NotShown extends Error {
+class CollectorError extends Error {
   constructor(reason, intact = false) {
     super(reason);
     this.intact = intact;
@@ -35,20 +35,20 @@ function heard() {
 }
 
 function unanswered() {
-  if (silence.signal.aborted) return new NotShown(`The collector at ${collector} did not answer for ${PATIENCE_MS / 1000} seconds. Reload to try again.`);
+  if (silence.signal.aborted) return new CollectorError(`The collector at ${collector} did not answer for ${PATIENCE_MS / 1000} seconds. Reload to try again.`);
   const certificate = collector.startsWith("https:") ? ` If its certificate is self-signed, open ${collector} in this browser and accept it.` : "";
-  return new NotShown(`The collector at ${collector} did not answer.${certificate}`);
+  return new CollectorError(`The collector at ${collector} did not answer.${certificate}`);
 }
 
 export async function ask(scope, path) {
-  if (!window.isSecureContext) throw new NotShown("This page is not served over HTTPS, so the browser cannot check a sha256.");
-  if (!collector) throw new NotShown("No collector has been started for this workspace.");
-  if (location.origin !== origin) throw new NotShown(`The collector serves only pages opened at ${origin}.`);
+  if (!window.isSecureContext) throw new CollectorError("This page is not served over HTTPS, so the browser cannot check a sha256.");
+  if (!collector) throw new CollectorError("No collector has been started for this workspace.");
+  if (location.origin !== origin) throw new CollectorError(`The collector serves only pages opened at ${origin}.`);
   const options = { headers: { Authorization: `Bearer ${scope.dataset.ticket}` }, signal: silence.signal, credentials: "omit" };
   heard();
   const reply = await fetch(collector + scope.dataset.case + path, options).catch(() => null);
   if (!reply) throw unanswered();
-  if (!reply.ok) throw new NotShown(await reply.text(), reply.status === 415);
+  if (!reply.ok) throw new CollectorError(await reply.text(), reply.status === 415);
   return reply;
 }
 
@@ -63,7 +63,7 @@ function bytesOf(reply) {
 }
 
 async function verifiedFile(scope, { file, digest, size, mode }) {
-  const large = new NotShown(mode === "still" ? "Too large for a preview. Open the case." : "Above 512 MiB, a file is too large to check in a browser.");
+  const large = new CollectorError(mode === "still" ? "Too large for a preview. Open the case." : "Above 512 MiB, a file is too large to check in a browser.");
   if (Number(size) > MAX_BYTES[mode]) throw large;
   const reply = await ask(scope, `/files/${file}`);
   if (Number(reply.headers.get("Content-Length")) > MAX_BYTES[mode]) {
@@ -73,7 +73,7 @@ async function verifiedFile(scope, { file, digest, size, mode }) {
   const bytes = await bytesOf(reply);
   const type = reply.headers.get("Content-Type");
   if (`sha256:${await sha256(bytes)}` !== digest || !INERT.test(type)) {
-    throw new NotShown("The bytes that arrived do not have the recorded sha256.");
+    throw new CollectorError("The bytes that arrived do not have the recorded sha256.");
   }
   return { type, url: URL.createObjectURL(new Blob([bytes], { type })) };
 }
@@ -86,7 +86,7 @@ async function showFile(frame, { type, url }) {
   else element.controls = mode === "player" || tag === "audio";
   await new Promise((resolve, reject) => {
     element.addEventListener(tag === "img" ? "load" : "loadedmetadata", resolve);
-    element.addEventListener("error", () => reject(new NotShown(`Its sha256 matches, but this browser cannot decode it (${type}). The project's own workbench makes a preview.`)));
+    element.addEventListener("error", () => reject(new CollectorError(`Its sha256 matches, but this browser cannot decode it (${type}). The project's own workbench makes a preview.`)));
     element.src = url;
   });
   if (tag === "video" && mode === "still") element.currentTime = at ?? (Number.isFinite(element.duration) ? element.duration / 2 : 0);
@@ -107,7 +107,7 @@ function marked([operation, reference, heard]) {
 
 function showContent(slot, envelopes) {
   const envelope = envelopes.get(slot.dataset.sealed);
-  if (!envelope) throw new NotShown("What arrived does not have the sha256 that was pushed. If the run was judged again, push it again.");
+  if (!envelope) throw new CollectorError("What arrived does not have the sha256 that was pushed. If the run was judged again, push it again.");
   const [, fields] = JSON.parse(envelope);
   const listed = fields.flatMap(([name, text]) => [...(name ? [make("dt", { textContent: name })] : []), make("dd", { textContent: text })]);
   const text = fields[0][1];
@@ -115,7 +115,7 @@ function showContent(slot, envelopes) {
   slot.classList.remove("withheld");
 }
 
-const reasonOf = (error) => (error instanceof NotShown ? error.message : "The transfer from the collector broke off.");
+const reasonOf = (error) => (error instanceof CollectorError ? error.message : "The transfer from the collector broke off.");
 
 async function fill(scope) {
   const fetched = new Map();
