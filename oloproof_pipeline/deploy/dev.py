@@ -160,8 +160,11 @@ def _sources(config_path: Path) -> object:
     try:
         with Project(config_path) as project:
             config = project.config
-            compared = config.suite.schedule and regression.comparison_policy(project).policy
-            return config.suite, project.policy.policy, compared, [e.version for e in config.evaluators.values()]
+            policies = [project.policy]
+            if config.suite.schedule:
+                policies += [regression.comparison_policy(project), regression.preference_policy(project)]
+            versions = [evaluator.version for evaluator in config.evaluators.values()]
+            return config.suite, [file.policy for file in policies], versions
     except OloproofError as error:
         return str(error)
 

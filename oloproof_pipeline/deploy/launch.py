@@ -107,9 +107,11 @@ def _execute_on_workers(
 def forget_runs(project: Project, runs: Collection[Run]) -> None:
     """Take pruned runs out of Dagster."""
     run_ids = {run.run_id for run in runs}
+    # A launch from the UI has no partition tag, since it makes its id itself.
+    makers = {run.dagster_run_id for run in runs}
     with open_instance(project) as instance:
         for launched in instance.get_runs():
-            if launched.tags.get(PARTITION_TAG) in run_ids and launched.is_finished:
+            if launched.is_finished and (launched.tags.get(PARTITION_TAG) in run_ids or launched.run_id in makers):
                 instance.delete_run(launched.run_id)
         for config in {project.config_path.name, *(run.config for run in runs if run.config)}:
             # A file that is gone no longer defines any partitions.

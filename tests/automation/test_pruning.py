@@ -10,6 +10,7 @@ from datetime import timedelta
 
 import pytest
 
+from oloproof import build_definitions
 from oloproof_pipeline.automation import pruning
 from oloproof_pipeline.automation.baselines import baselines
 from oloproof_pipeline.deploy import launch
@@ -245,8 +246,10 @@ def test_only_the_stores_own_old_partial_files_go(project):
 
 @pytest.mark.slow
 def test_dagster_forgets_a_dropped_run(project):
+    with Project(project.root) as pipeline, launch.open_instance(pipeline) as instance:
+        build_definitions(project.root).resolve_job_def("catalogue_new_run").execute_in_process(instance=instance)
     _, kept = (project.cli("run", "--json").json["run_id"] for _ in range(2))
-    assert len(project.cli(*PRUNE).json["runs"]) == 4
+    assert len(project.cli(*PRUNE).json["runs"]) == 5
     with Project(project.root) as pipeline, launch.open_instance(pipeline) as instance:
         assert [run.tags["dagster/partition"] for run in instance.get_runs()] == [kept]
         assert instance.get_dynamic_partitions("catalogue_runs") == [kept]

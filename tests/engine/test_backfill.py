@@ -60,3 +60,14 @@ def test_a_changed_file_stops_its_own_run_and_a_gone_one_is_missing(project):
 def test_a_mistake_is_refused(project, arguments, words):
     result = project.cli("backfill", *arguments)
     assert (result.code, words in result.err) == (2, True)
+
+
+def test_a_replaced_input_does_not_stop_the_backfill_of_a_judge_that_never_sees_it(project, judge):
+    project.evaluate()
+    project.draw("c1", seed=99)
+    project.write("rubric.md", "Pass a clear caption.")
+    result = project.cli("backfill", "--criterion", "caption_ok", "--json")
+    (run,) = result.json["runs"]
+    assert (result.code, run["error"], run["computed"], judge.calls) == (0, None, 6, 12)
+    # The run's own gate still rests on the old photo.
+    assert run["release_action"] == "BLOCK"

@@ -77,7 +77,7 @@ class History:
         self.folder = Folder(root / "repository-0/evals")
         self.photos = {f"c{n}": Photo(f"p{n}", LIGHT[n]) for n in range(5)}
         self.width, self.max_width, self.word, self.rubric_text = 16, 16, "Good", "Pass a light photo."
-        self.labelled_failing, self.serial = set(), 10
+        self.labelled_failing, self.labelled_runs, self.serial = set(), set(), 10
         self.folder.write("app.py", APP)
         self.folder.write("checks.py", CHECKS)
         rules = [{"id": name, "metric": name, "max_failures": 0} for name in CRITERIA]
@@ -198,6 +198,7 @@ class History:
         sheet = self.folder.label("lit", lambda case_id: self.photos[case_id].red in LIGHT, run=run_id)
         imported = self.folder.cli("labels", "import", sheet)
         assert imported.code == 0, imported.err
+        self.labelled_runs.add(run_id)
         state = self.state()
         self.labelled_failing |= {state.content(photo) for photo in state.photos if photo.red not in LIGHT}
 
@@ -210,13 +211,14 @@ class History:
         return status
 
     def new_store(self):
-        """A copy of the files, with the labels and validations and nothing else of the store."""
+        """A copy of the files, with no cache: only the labels, the validations, and the runs that were labelled."""
         self.serial += 1
         target = self.root / f"new-store-{self.serial}"
         shutil.copytree(self.folder.root.parent, target, ignore=shutil.ignore_patterns(".oloproof", "oloproof-outputs"))
-        for table in ("labels", "samples", "validations", "evaluators"):
-            path = f"evals/.oloproof/tables/{table}"
-            shutil.copytree(self.folder.root.parent / path, target / path)
+        tables = self.folder.root / ".oloproof/tables"
+        kept = [tables / name for name in ("labels", "samples", "validations", "evaluators")]
+        for path in [*kept, *(folder for run_id in self.labelled_runs for folder in tables.glob(f"*/{run_id}"))]:
+            shutil.copytree(path, target / path.relative_to(self.folder.root.parent))
         return Folder(target / "evals")
 
     def _any_photo(self):

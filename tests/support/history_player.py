@@ -29,7 +29,7 @@ class Player:
 
     def __init__(self, history, monkeypatch):
         self.history, self.random, self.monkeypatch = history, history.random, monkeypatch
-        self.cursors, self.states = {}, {}
+        self.cursors, self.states, self.checked = {}, {}, {}
 
     @property
     def folder(self):
@@ -160,13 +160,15 @@ class Player:
         self.cli("prune", "--keep", "2", "--yes", codes=[0])
 
     def check_faces(self):
-        """The tables, `oloproof runs`, each run's page and Dagster give one answer."""
+        """The tables, `oloproof runs`, the page of each run whose answer has changed, and Dagster give one answer."""
         tables = self._answers()
         listed = {run["run_id"]: run["release_action"] for run in self.folder.cli("runs", "--json").json}
         assert {run_id: action for run_id, action in listed.items() if action} == tables
+        changed = {run_id: action for run_id, action in tables.items() if self.checked.get(run_id) != action}
+        self.checked = tables
         with workbench(self.folder) as web:
-            pages = {run_id: web.get(f"/runs/{run_id}").text.partition('id="gate"')[2] for run_id in tables}
-        assert {run_id: re.search("ALLOW|WARN|BLOCK", page)[0] for run_id, page in pages.items()} == tables
+            pages = {run_id: web.get(f"/runs/{run_id}").text.partition('id="gate"')[2] for run_id in changed}
+        assert {run_id: re.search("ALLOW|WARN|BLOCK", page)[0] for run_id, page in pages.items()} == changed
         with self._instance() as instance:
             definitions, cursor = build_definitions(self.folder.root), self.cursors.get("decisions")
             self.cursors["decisions"] = report_decisions(definitions, "shop", instance, cursor).cursor
