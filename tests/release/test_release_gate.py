@@ -22,7 +22,7 @@ def test_a_run_is_a_dagster_run_that_materialises_every_asset(catalogue):
     run_id = result.out.split()[1]
     assert result.out.splitlines()[1] == "Gate: ALLOW (exit 0)"
     assert "6 / 6 observed · 0 missing · 0 excluded" in result.out
-    assert [line.split(":")[0] for line in result.err.splitlines()] == ["Executing", "Judging"]
+    assert [line.split(":")[0] for line in result.err.splitlines()] == ["Executing and judging"]
     with dg.DagsterInstance.from_config(str(catalogue.root / ".oloproof/dagster")) as instance:
         made = {key.path[-1]: instance.get_materialized_partitions(key) for key in instance.get_asset_keys()}
         assert not instance.telemetry_enabled
