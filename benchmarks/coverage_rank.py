@@ -40,31 +40,31 @@ def is_called_better(kind: Kind, candidate: np.ndarray, baseline: np.ndarray, po
     return finding_of(metric.interval, kind.spec.better) == "better"
 
 
-def false_findings(kinds: list[Kind], policy: Policy, trials: int) -> float:
-    """The share of trials in which any candidate is called better on any metric. The candidates share a baseline."""
-    rng, found = np.random.default_rng(0), 0
-    for _ in range(trials):
-        runs = [[kind.draw(rng) for _ in range(CANDIDATES + 1)] for kind in kinds]
-        found += any(
-            is_called_better(kind, candidate, baseline, policy)
-            for kind, (baseline, *candidates) in zip(kinds, runs, strict=True)
-            for candidate in candidates
-        )
-    return found / trials
+def trial(rng: np.random.Generator) -> list[tuple[bool, bool]]:
+    """For each metric alone, and then for all: whether any candidate is called better, with widening and without."""
+    alone, together = widened(Policy(), CANDIDATES), widened(Policy(), CANDIDATES * len(KINDS))
+    findings, found_together = [], False
+    for kind in KINDS.values():
+        baseline, *candidates = (kind.draw(rng) for _ in range(CANDIDATES + 1))
+        # Only a higher mean can be better, and a wider interval finds only what a narrower one does.
+        higher = [run for run in candidates if run.mean() > baseline.mean()]
+        lucky = [run for run in higher if is_called_better(kind, run, baseline, Policy())]
+        findings.append((any(is_called_better(kind, run, baseline, alone) for run in lucky), bool(lucky)))
+        found_together |= any(is_called_better(kind, run, baseline, together) for run in lucky)
+    return [*findings, (found_together, any(unwidened for _, unwidened in findings))]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000, help="simulated rankings for each cell")
-    trials = parser.parse_args().trials
+    rng = np.random.default_rng(0)
+    shares = np.mean([trial(rng) for _ in range(parser.parse_args().trials)], axis=0)
     print("| Metrics | `rank` | Without widening |\n| --- | --- | --- |")
-    greatest = 0.0
-    for name, kinds in ({name: [kind] for name, kind in KINDS.items()} | {"All four": list(KINDS.values())}).items():
-        ranked = false_findings(kinds, widened(Policy(), CANDIDATES * len(kinds)), trials)
-        print(f"| {name} | {ranked:.1%} | {false_findings(kinds, Policy(), trials):.1%} |", flush=True)
-        greatest = max(greatest, ranked)
-    print(f"\n{'met' if greatest <= 0.05 else 'MISSED'}: a false finding in at most 5% of trials")
-    return 0 if greatest <= 0.05 else 1
+    for name, (ranked, unwidened) in zip([*KINDS, "All four"], shares, strict=True):
+        print(f"| {name} | {ranked:.1%} | {unwidened:.1%} |")
+    met = shares[:, 0].max() <= 0.05
+    print(f"\n{'met' if met else 'MISSED'}: a false finding in at most 5% of trials")
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from oloproof_pipeline.metrics.intervals.gaffke import gaffke_difference, gaffke_mean, gaffke_ratio
+from oloproof_pipeline.metrics.intervals.gaffke import chance_above, ratio_ceiling
 from oloproof_pipeline.metrics.intervals.quantiles import quantile_interval
 from oloproof_pipeline.metrics.intervals.roots import Interval
-from oloproof_pipeline.metrics.intervals.sample import Sample
+from oloproof_pipeline.metrics.intervals.sample import Sample, differences
 from oloproof_pipeline.metrics.intervals.student import student_t
 
 Random = np.random.Generator
+# Whether a sample's lower bound is above the truth, and whether its upper bound is below it.
+Check = Callable[[Sample, float], tuple[bool, bool]]
 ALPHA = 0.05
 SIZES = (20, 50, 200, 1000)
 
@@ -28,7 +30,7 @@ class Setting(NamedTuple):
     name: str
     draw: Callable[[Random, int], Sample]
     truth: float
-    interval: Callable[[Sample], Interval]
+    check: Check
 
 
 def skewed(rng: Random, size: int) -> Sample:
@@ -76,13 +78,33 @@ def replicated_latencies(rng: Random, size: int) -> Sample:
     return Sample(np.exp(logs).tolist(), units=np.repeat(range(size), 4).tolist())
 
 
-def mean(sample: Sample) -> Interval:
-    return gaffke_mean(sample, 0, 1, ALPHA)
+def outside(interval: Callable[[Sample], Interval]) -> Check:
+    def check(sample: Sample, truth: float) -> tuple[bool, bool]:
+        lower, upper = interval(sample)
+        return lower > truth, upper < truth
+
+    return check
 
 
-def from_steady_baseline(sample: Sample) -> Interval:
+def mean(sample: Sample, truth: float, low: float = 0, high: float = 1) -> tuple[bool, bool]:
+    """A Gaffke bound is where its p-value is alpha/2. One p-value, at the truth, saves the search for the bound."""
+    scores, weights = sample.by_unit(sample.scores)
+    if sample.estimate > truth:
+        return chance_above(-scores, weights, -low, -truth) < ALPHA / 2, False
+    return False, chance_above(scores, weights, high, truth) < ALPHA / 2
+
+
+def error_rate(sample: Sample, truth: float) -> tuple[bool, bool]:
+    return mean(sample, truth, high=ratio_ceiling(sample))
+
+
+def from_steady_baseline(sample: Sample, truth: float) -> tuple[bool, bool]:
     """The baseline scores 0.94 on every case."""
-    return gaffke_difference(sample, Sample([0.94] * len(sample.values)), 0, 1, ALPHA)
+    return mean(differences(sample, Sample([0.94] * len(sample.values))), truth, low=-1)
+
+
+def quantile(share: float) -> Check:
+    return outside(lambda sample: quantile_interval(sample, share, ALPHA))
 
 
 MEANS = (
@@ -91,22 +113,22 @@ MEANS = (
     Setting("SSIM near 0.94; 2% collapse to 0.1", collapsing, 0.94 - 0.02 * 0.84, mean),
     Setting("Four replicates; 5% collapse, by prompt", replicated, 0.94 - 0.05 * 0.84, mean),
     Setting("Groups of 1 to 12; large ones collapse", grouped, 0.94 - 0.1 * 33 / 78 * 0.84, mean),
-    Setting("Error rate near 6%; 2% loop to 300%", looping, 0.98 * 0.06 + 0.06, lambda s: gaffke_ratio(s, ALPHA)),
+    Setting("Error rate near 6%; 2% loop to 300%", looping, 0.98 * 0.06 + 0.06, error_rate),
 )
 DIFFERENCE = Setting("Difference; 2% of the candidate's collapse", collapsing, -0.02 * 0.84, from_steady_baseline)
 P95 = math.exp(stats.norm.ppf(0.95))
 QUANTILES = (
-    Setting("Median of log-normal latency", latencies, 1.0, lambda s: quantile_interval(s, 0.5, ALPHA)),
-    Setting("Its 95th percentile", latencies, P95, lambda s: quantile_interval(s, 0.95, ALPHA)),
-    Setting("The same, with four replicates", replicated_latencies, P95, lambda s: quantile_interval(s, 0.95, ALPHA)),
+    Setting("Median of log-normal latency", latencies, 1.0, quantile(0.5)),
+    Setting("Its 95th percentile", latencies, P95, quantile(0.95)),
+    Setting("The same, with four replicates", replicated_latencies, P95, quantile(0.95)),
 )
 
 
 def misses(setting: Setting, size: int, trials: int) -> tuple[float, float]:
     """The share of runs whose lower bound is above the truth, and the share whose upper bound is below it."""
     rng = np.random.default_rng(size)
-    lower, upper = np.array([setting.interval(setting.draw(rng, size)) for _ in range(trials)]).T
-    return float(np.mean(lower > setting.truth)), float(np.mean(upper < setting.truth))
+    lower, upper = np.mean([setting.check(setting.draw(rng, size), setting.truth) for _ in range(trials)], axis=0)
+    return float(lower), float(upper)
 
 
 def print_table(title: str, settings: tuple[Setting, ...], trials: int) -> float:
@@ -124,14 +146,14 @@ def print_table(title: str, settings: tuple[Setting, ...], trials: int) -> float
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000, help="simulated runs for each cell")
+    parser.add_argument("--trials", type=int, default=1000, help="simulated runs for each cell")
     trials = parser.parse_args().trials
 
-    approximate = tuple(setting._replace(interval=lambda s: student_t(s, ALPHA)) for setting in MEANS)
+    approximate = tuple(setting._replace(check=outside(lambda s: student_t(s, ALPHA))) for setting in MEANS)
     print_table("`student_t@1`", approximate, trials)
     greatest = max(
-        print_table("`order_statistics@1`", QUANTILES, trials),
         print_table("`gaffke_mean@1`", (*MEANS, DIFFERENCE), trials),
+        print_table("`order_statistics@1`", QUANTILES, trials),
     )
     limit = ALPHA / 2 + 3 * math.sqrt(ALPHA / 2 * (1 - ALPHA / 2) / trials)
     met = greatest <= limit

@@ -83,12 +83,12 @@ def _preference_json(preference: Preference, policy: Policy) -> dict[str, Any]:
         "spent": asdict(preference.spent),
         **results.outcome_json(preference.outcome, stored.policy, stored.evidence),
         "notes": preference.notes,
-        # The Oloproof package's names for the same figures.
+        # The Oloproof package's names. Its rate is of all pairs, identical ones included.
         "n_pairs": stored.net.observed,
         "n_missing": stored.net.missing,
         "undecided": stored.net.ties,
         "position": bias.first + bias.second,
-        "position_rate": stored.position_bias,
+        "position_rate": (bias.first + bias.second) / stored.net.observed if stored.net.observed else None,
     }
 
 

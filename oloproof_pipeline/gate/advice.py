@@ -196,9 +196,13 @@ class _Adviser:
         size = max(needed or 0, FIRST_SAMPLE)
         size = size if self.rule.scope else min(size, metric.observed)
         few = f" That takes at least {needed} labels, so add cases first." if needed and needed > size else ""
-        return self.say(
-            f"Validate the judge on a random sample: {self.label(size)} and {self.validate}.{few}", labels=needed
-        )
+        step = f"Validate the judge on a random sample: {self.label(size)} and {self.validate}.{few}"
+        if not metric.spec.is_pass_rate:
+            step += (
+                " Labels are held against a score's `pass_at_least` or `pass_at_most`."
+                " A Python function that asks no model needs only `deterministic: true`."
+            )
+        return self.say(step, labels=needed)
 
     def below_bar(self) -> Advice:
         agreement = assess(self.confusion, self.policy)

@@ -230,4 +230,6 @@ def _judge_fields(judge: JudgeStatus) -> Mapping[str, object]:
 def _with_drift(project: Project, report: GateReport) -> GateReport:
     run = report.run
     whose = [f"This run came from {run.config}."] if run.config not in ("", project.config_path.name) else []
+    if run.overrides and list(project.options.overrides) != run.overrides:
+        whose.append(f"This run was made with --set {', '.join(run.overrides)}, not with {run.config} as it stands.")
     return replace(report, notes=whose + report.notes + drift_notes(project, run))

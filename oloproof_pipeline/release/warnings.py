@@ -28,7 +28,7 @@ def warnings_for(store: Store, run: Run, metrics: Sequence[Metric], decisions: S
         *_mostly_excluded(store, run, [*overall, *gated_slices]),
         *_out_of_range(store, run, overall),
         *_without_values(store, run, overall),
-        *filter(None, map(_backwards, decisions)),
+        *filter(None, (_backwards(decision, decisions, run) for decision in decisions)),
         *_duplicates(overall),
     ]
 
@@ -96,7 +96,7 @@ def _without_values(store: Store, run: Run, metrics: Sequence[Metric]) -> Iterat
             yield f"{lacks}: the system's call failed, or gave no {entry.source}."
 
 
-def _backwards(decision: Decision) -> str | None:
+def _backwards(decision: Decision, decisions: Sequence[Decision], run: Run) -> str | None:
     """A rule that only a result that is too good can break is usually a slip."""
     metric, spec = decision.metric.metric, decision.metric.spec
     one_sided = (decision.floor is None) != (decision.ceiling is None)
@@ -107,8 +107,10 @@ def _backwards(decision: Decision) -> str | None:
             f"Rule {decision.rule_id} sets max on a pass rate: it asks that at most {percent(decision.ceiling)} of "
             f"cases pass {metric}, and holds when every case fails. To limit failures, use min or max_failures."
         )
-    # A declared metric, such as loudness, may have no better direction, and a limit on each side.
-    if spec.aggregation == "ratio":
+    others = (other for other in decisions if other.metric.metric == metric)
+    has_both_limits = any((other.floor if spec.better == "higher" else other.ceiling) is not None for other in others)
+    # A declared metric, such as loudness, may have no better direction.
+    if not spec.is_pass_rate and not has_both_limits and (spec.aggregation == "ratio" or metric in run.criteria):
         return f"For {metric}, {spec.better} is better, yet rule {decision.rule_id} holds however bad it gets."
     return None
 

@@ -197,7 +197,10 @@ def test_a_pasted_case_does_not_carry_a_mean_with_no_range(tmp_path):
     levels = [20 + number / 100 for number in range(35)] + [40] * 300
     cases = [{"id": f"c{number}", "input": {"db": level}} for number, level in enumerate(levels)]
     score = {"type": "python", "criterion": "ok", "callable": "app:psnr", "deterministic": True}
-    assert code(project(tmp_path, app, cases, score, rule(min=30))) == 3
+    folder = project(tmp_path, app, cases, score, rule(min=30))
+    assert code(folder) == 3
+    folder.write("release.yaml", rule(max=90))
+    assert "holds however bad it gets" in folder.cli("gate", "latest").out
 
 
 def test_the_path_of_a_recorded_output_is_no_part_of_its_content(tmp_path):
@@ -230,3 +233,11 @@ def test_a_comparison_warns_of_a_baseline_that_was_itself_blocked(tmp_path):
         folder.evaluate()
         found.append(folder.cli("compare", "latest", "latest~1", "--policy", "compare.yaml", "--json"))
     assert [(result.code, good in str(result.json["warnings"])) for result in found] == [(1, False), (0, True)]
+
+
+def test_a_gate_says_that_its_run_was_made_with_an_override(tmp_path):
+    app = "import oloproof\ndef f(case): return oloproof.current_case().config['says']"
+    folder = project(tmp_path, app, echoes({"a": ""}), config={"says": "bad"})
+    folder.evaluate(overrides=("system.config.says=good",))
+    result = folder.cli("gate", "latest")
+    assert (result.code, "made with --set system.config.says=good" in result.out) == (0, True)

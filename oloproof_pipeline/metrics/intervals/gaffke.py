@@ -37,11 +37,11 @@ def gaffke_difference(
 
 def gaffke_ratio(sample: Sample, alpha: float, copies: float = 1.0) -> Interval:
     """The interval for a corpus error rate."""
-    return gaffke_mean(sample, 0.0, _ratio_ceiling(sample), alpha, copies)
+    return gaffke_mean(sample, 0.0, ratio_ceiling(sample), alpha, copies)
 
 
 def gaffke_ratio_difference(candidate: Sample, baseline: Sample, alpha: float, copies: float = 1.0) -> Interval:
-    ceiling = max(_ratio_ceiling(candidate), _ratio_ceiling(baseline))
+    ceiling = max(ratio_ceiling(candidate), ratio_ceiling(baseline))
     return gaffke_difference(candidate, baseline, 0.0, ceiling, alpha, copies)
 
 
@@ -58,7 +58,7 @@ def chance_above(scores: Floats, weights: Floats, high: float, mean: float, copi
     return chance_positive(coefficients, np.append(np.full(scores.size, copies), 1.0))
 
 
-def _ratio_ceiling(sample: Sample) -> float:
+def ratio_ceiling(sample: Sample) -> float:
     """An error rate has no top, since a transcript can loop. The worst one seen stands for it."""
     return max(1.0, sample.highest or 0.0)
 
