@@ -22,8 +22,7 @@ from oloproof_pipeline.gate.projection import MOST_CASES, Forecast, more_cases, 
 from oloproof_pipeline.gate.results import Advice, Decision
 from oloproof_pipeline.gate.rules import wants_better
 from oloproof_pipeline.gate.wording import quantity
-from oloproof_pipeline.metrics.intervals.gaffke import GAFFKE
-from oloproof_pipeline.metrics.intervals.student import MIN_CASES, STUDENT_T
+from oloproof_pipeline.metrics.intervals.methods import GAFFKE, MIN_CASES, STUDENT_T
 
 INSPECT = "`oloproof inspect {run} --failures`"
 

@@ -1,10 +1,12 @@
 """What a gate decides on."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from oloproof_pipeline.metrics.intervals.sample import Sample
 from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.metrics.intervals.sample import Sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +111,8 @@ class Scores:
     then the greatest value that was seen.
     """
 
-    sample: Sample
-    baseline: Sample | None = None
+    sample: "Sample"
+    baseline: "Sample | None" = None
     longest: float | None = None
 
 

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
 
 from oloproof_pipeline.config.policy import EXACT_SCORE, Policy, Rule
 from oloproof_pipeline.gate.evidence import Counts, Evidence, LabelSample, PairedEvidence, Pairs, RunEvidence, Scores
@@ -13,10 +10,12 @@ from oloproof_pipeline.gate.measure import CORRECTED_SCORE, difference, is_clust
 from oloproof_pipeline.gate.results import Estimate, State
 from oloproof_pipeline.gate.rules import UNDECIDED, check_interval
 from oloproof_pipeline.gate.score_intervals import method_for, score_interval, scores_of
+from oloproof_pipeline.metrics.intervals.methods import STUDENT_T
 from oloproof_pipeline.metrics.intervals.roots import least_count
-from oloproof_pipeline.metrics.intervals.sample import Sample
 from oloproof_pipeline.metrics.intervals.score import corrected_score
-from oloproof_pipeline.metrics.intervals.student import STUDENT_T
+
+if TYPE_CHECKING:
+    from oloproof_pipeline.metrics.intervals.sample import Sample
 
 MOST_CASES = 1_000_000
 # Above this many scores, Student's t is close to Gaffke's interval and far quicker to search over.
@@ -78,7 +77,7 @@ def _more_scores(rule: Rule, evidence: Evidence, scores: Scores, policy: Policy)
     if spec.quantile is not None:
         return _more_for_quantile(rule, scores.sample, spec.quantile, counts.eligible, policy)
     known = scores.sample.observed & (scores.baseline.observed if scores.baseline else True)
-    observed = Scores(_rows(scores.sample, known), scores.baseline and _rows(scores.baseline, known))
+    observed = Scores(scores.sample.only(known), scores.baseline and scores.baseline.only(known))
     method = STUDENT_T if counts.observed > MANY_SCORES else method_for(spec, policy)
 
     def interval(more: int) -> Estimate:
@@ -87,18 +86,13 @@ def _more_scores(rule: Rule, evidence: Evidence, scores: Scores, policy: Policy)
     return _forecast(rule, interval, MOST_CASES)
 
 
-def _rows(sample: Sample, kept: NDArray[np.bool_]) -> Sample:
-    units = None if sample.units is None else np.asarray(sample.units)[kept]
-    return Sample(sample.scores[kept], sample.row_weights[kept], units)
-
-
-def _more_for_quantile(rule: Rule, sample: Sample, share: float, cases: int, policy: Policy) -> Forecast | None:
+def _more_for_quantile(rule: Rule, sample: "Sample", share: float, cases: int, policy: Policy) -> Forecast | None:
     """A limit on a quantile is a limit on the share of cases within it, which is a pass rate."""
     scores = sample.scores[sample.observed]
     if rule.max is not None:
-        within, needed = float(np.mean(scores <= rule.max)), share
+        within, needed = float((scores <= rule.max).mean()), share
     elif rule.min is not None:
-        within, needed = float(np.mean(scores >= rule.min)), 1 - share
+        within, needed = float((scores >= rule.min).mean()), 1 - share
     else:
         return None
     cases_per_unit = max(cases / sample.observed_units, 1) if sample.units is not None else 1

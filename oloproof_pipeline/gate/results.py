@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from oloproof_pipeline.config.policy import State as State
-from oloproof_pipeline.metrics.intervals.student import STUDENT_T
+from oloproof_pipeline.metrics.intervals.methods import STUDENT_T
 from oloproof_pipeline.metrics.spec import PASS_RATE, MetricSpec
 
 Action = Literal["ALLOW", "WARN", "BLOCK"]

@@ -5,12 +5,8 @@ import math
 from oloproof_pipeline.config.policy import Policy
 from oloproof_pipeline.gate.evidence import Evidence, Scores
 from oloproof_pipeline.gate.results import Estimate
-from oloproof_pipeline.metrics.intervals import gaffke, quantiles
-from oloproof_pipeline.metrics.intervals.gaffke import GAFFKE
-from oloproof_pipeline.metrics.intervals.quantiles import ORDER_STATISTICS
+from oloproof_pipeline.metrics.intervals.methods import GAFFKE, ORDER_STATISTICS, STUDENT_T
 from oloproof_pipeline.metrics.intervals.roots import Interval
-from oloproof_pipeline.metrics.intervals.sample import differences
-from oloproof_pipeline.metrics.intervals.student import STUDENT_T, student_t
 from oloproof_pipeline.metrics.spec import MetricSpec
 
 
@@ -32,6 +28,9 @@ def method_for(spec: MetricSpec, policy: Policy) -> str:
 
 def score_interval(scores: Scores, spec: MetricSpec, method: str, alpha: float, copies: float = 1.0) -> Estimate:
     """The metric, or with a baseline its difference. `copies` counts each case of a mean so often, for planning."""
+    from oloproof_pipeline.metrics.intervals.sample import differences
+    from oloproof_pipeline.metrics.intervals.student import student_t
+
     if spec.quantile is not None:
         return _quantile(scores, spec, spec.quantile, alpha)
     sample = differences(scores.sample, scores.baseline) if scores.baseline else scores.sample
@@ -40,6 +39,8 @@ def score_interval(scores: Scores, spec: MetricSpec, method: str, alpha: float, 
 
 
 def _gaffke(scores: Scores, spec: MetricSpec, alpha: float, copies: float) -> Interval:
+    from oloproof_pipeline.metrics.intervals import gaffke
+
     sample, baseline = scores.sample, scores.baseline
     if spec.low is None or spec.high is None:
         if baseline:
@@ -51,6 +52,8 @@ def _gaffke(scores: Scores, spec: MetricSpec, alpha: float, copies: float) -> In
 
 
 def _quantile(scores: Scores, spec: MetricSpec, share: float, alpha: float) -> Estimate:
+    from oloproof_pipeline.metrics.intervals import quantiles
+
     estimate = quantiles.quantile_estimate(scores.sample, share)
     if scores.baseline:
         before = quantiles.quantile_estimate(scores.baseline, share)

@@ -7,9 +7,9 @@ from oloproof_pipeline.gate.rules import limits
 from oloproof_pipeline.gate.score_intervals import method_for
 from oloproof_pipeline.gate.wording import points_text, quantity, value_text
 from oloproof_pipeline.metrics.intervals.binomial import clopper_pearson
+from oloproof_pipeline.metrics.intervals.methods import MIN_CASES, STUDENT_T
 from oloproof_pipeline.metrics.intervals.quantiles import cases_to_bound
 from oloproof_pipeline.metrics.intervals.roots import least_count
-from oloproof_pipeline.metrics.intervals.student import MIN_CASES, STUDENT_T
 from oloproof_pipeline.metrics.spec import MetricSpec
 
 

@@ -9,7 +9,7 @@ from oloproof_pipeline.gate.guard import survives
 from oloproof_pipeline.gate.measure import measure_pairs, measure_run, own_sample
 from oloproof_pipeline.gate.results import Action, Decision, Metric, State
 from oloproof_pipeline.gate.rules import UNDECIDED, check_limit, directed, limits, wants_better, with_labels
-from oloproof_pipeline.metrics.intervals.student import MIN_CASES
+from oloproof_pipeline.metrics.intervals.methods import MIN_CASES
 
 ALWAYS_BLOCK = frozenset({"no_observations", "missingness_exceeds_policy", "exclusions_exceed_policy"})
 GUARD_REASON = "judge_bias_could_change_outcome"

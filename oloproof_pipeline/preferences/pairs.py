@@ -9,7 +9,8 @@ import numpy as np
 
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.gate.results import Estimate
-from oloproof_pipeline.metrics.intervals.gaffke import GAFFKE, gaffke_mean
+from oloproof_pipeline.metrics.intervals.gaffke import gaffke_mean
+from oloproof_pipeline.metrics.intervals.methods import GAFFKE
 from oloproof_pipeline.metrics.intervals.sample import Sample
 from oloproof_pipeline.release.comparing import check_baseline
 from oloproof_pipeline.release.independence import linked

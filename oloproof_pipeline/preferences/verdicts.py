@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from oloproof_pipeline.gate.results import Estimate
-from oloproof_pipeline.metrics.intervals.gaffke import GAFFKE, gaffke_mean
+from oloproof_pipeline.metrics.intervals.gaffke import gaffke_mean
+from oloproof_pipeline.metrics.intervals.methods import GAFFKE
 from oloproof_pipeline.metrics.intervals.sample import Sample
 from oloproof_pipeline.preferences.pairs import OutputPair, PairStatus
 from oloproof_pipeline.release.rows import save_if_new

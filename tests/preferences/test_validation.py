@@ -119,7 +119,7 @@ def test_pairs_come_in_order_with_shuffled_sides(project):
     with pytest.raises(ConfigError, match="not the next"):
         queue.record(5, "a")
     with pytest.raises(ConfigError, match="nothing to choose"):
-        project.queue(project.runs[0], old)
+        project.queue(project.paint("alpaca", 100), old)
 
 
 def test_an_edit_to_another_case_does_not_lift_the_block_of_peoples_choices(project):

@@ -14,7 +14,6 @@ from oloproof_pipeline.metrics.intervals.exponential_sums import chance_positive
 from oloproof_pipeline.metrics.intervals.roots import Interval, crossing
 from oloproof_pipeline.metrics.intervals.sample import Floats, Sample, differences, size_biased_weight
 
-GAFFKE = "gaffke_mean@1"
 MOST_SCORES_REMEMBERED = 1000
 
 

@@ -10,8 +10,6 @@ from oloproof_pipeline.metrics.intervals.gaffke import chance_above
 from oloproof_pipeline.metrics.intervals.roots import Interval
 from oloproof_pipeline.metrics.intervals.sample import Floats, Sample
 
-ORDER_STATISTICS = "order_statistics@1"
-
 
 def quantile_estimate(sample: Sample, q: float) -> float | None:
     """The least observed score that a share `q` of the observed scores do not exceed."""

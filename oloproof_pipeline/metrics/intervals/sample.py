@@ -65,6 +65,10 @@ class Sample:
     def highest(self) -> float | None:
         return float(self.scores[self.observed].max()) if self.observed.any() else None
 
+    def only(self, kept: NDArray[np.bool_]) -> "Sample":
+        units = None if self.units is None else np.asarray(self.units)[kept]
+        return Sample(self.scores[kept], self.row_weights[kept], units)
+
     def filled(self, missing_as: float) -> Floats:
         return np.where(self.observed, self.scores, missing_as)
 

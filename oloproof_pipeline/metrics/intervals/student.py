@@ -7,9 +7,6 @@ import numpy as np
 from oloproof_pipeline.metrics.intervals.roots import Interval
 from oloproof_pipeline.metrics.intervals.sample import Sample
 
-STUDENT_T = "student_t@1"
-MIN_CASES = 30
-
 
 def student_t(sample: Sample, alpha: float, copies: float = 1.0) -> Interval:
     """Missing scores drop out, since nothing bounds them. With fewer than two observations both sides are open.
