@@ -13,7 +13,7 @@ OPENING = """\
 Every table and column of the store. Names and columns never go away; a release may add more.
 [Queries](queries.md) shows how to read them.
 
-Rows join on `run_id` and `case_id`. Each table has two views: `<table>` shows the current rows, and
+Rows join on `run_id`, `case_id` and `replicate`. Each table has two views: `<table>` shows the current rows, and
 `<table>_history` also those that a later write replaced, as a backfill replaces a criterion's verdicts.
 
 This page is generated from `oloproof_pipeline/store/tables.py`. Edit that file, and run

@@ -51,16 +51,17 @@ class Store:
     def create(self) -> None:
         """Make what is absent. Processes that race here write the same files."""
         for table in TABLES.values():
-            # A view over no files is an error, and so is reading a folder that has none.
-            # It also gives the views every column of this release, however old the rows are.
-            path = self.home / "tables" / table.name / f"empty-{len(table.columns)}.parquet"
-            if not path.exists():
-                disk.write_empty_parquet(path, table.schema)
+            if not self.empty_file(table).exists():
+                disk.write_empty_parquet(self.empty_file(table), table.schema)
         if not self.exists:
             # OLOPROOF_HOME may name a folder that has a .gitignore of its own.
             if not (self.home / ".gitignore").exists():
                 disk.write_text(self.home / ".gitignore", "*\n")
             disk.write_text(self._marker, f"{FORMAT}\n")
+
+    def empty_file(self, table: Table) -> Path:
+        """A view over no files is an error. This one also gives it every column, however old the rows are."""
+        return self.home / "tables" / table.name / f"empty-{len(table.columns)}.parquet"
 
     def folder(self, table: Table, run_id: str | None) -> Path:
         if table in PROJECT_TABLES:

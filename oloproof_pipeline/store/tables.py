@@ -12,7 +12,7 @@ _CASE: tuple[Column, ...] = (
     _RUN,
     ("case_id", TEXT, "The case."),
     ("position", COUNT, "The case's place in the run's dataset, from 0. Each replicate has a place of its own."),
-    ("replicate", COUNT, "Which execution of the case this is, from 0; null in an older store."),
+    ("replicate", COUNT, "Which execution of the case this is, from 0."),
 )
 _EVALUATOR: tuple[Column, ...] = (
     ("criterion", TEXT, "The evaluator's name, which is also its metric's."),

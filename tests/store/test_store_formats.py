@@ -30,6 +30,7 @@ def test_todays_format_has_a_fixture():
 
 def test_format_1_opens_whole_and_decides_as_it_did(released):
     assert {table: released.sql(f"SELECT count(*) FROM {table}")[0][0] for table in ROWS} == ROWS
+    assert released.sql("SELECT count(*) FROM verdicts JOIN outputs USING (run_id, case_id, replicate)") == [(120,)]
     gate = released.cli("gate", "latest~1", "--json").json
     captions = gate["decisions"][1]
     assert (gate["release_action"], gate["evidence"], captions["state"]) == ("ALLOW", "current", "PASS")
