@@ -11,7 +11,7 @@ from pathlib import Path
 from oloproof_pipeline.datasets import files
 from oloproof_pipeline.datasets.extracted import INPUT_FOLDER
 from oloproof_pipeline.datasets.formats import TABLE_EXTENSIONS, open_table
-from oloproof_pipeline.datasets.table import Row, Table, Warn, loose_name
+from oloproof_pipeline.datasets.table import Row, SourceTable, Warn, loose_name
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import formats, uris
 from oloproof_pipeline.values import shortened
@@ -61,7 +61,7 @@ def is_media(name: str) -> bool:
 
 
 @contextmanager
-def open_folder(folder: Path, typed: str, root: Path, warn: Warn, worksheet: str | None) -> Iterator[Table]:
+def open_folder(folder: Path, typed: str, root: Path, warn: Warn, worksheet: str | None) -> Iterator[SourceTable]:
     """A table whose column `file` is a path from the project's folder, as `typed` is."""
     tables = [entry.name for entry in entries(folder) if is_metadata(entry.name)]
     if len(tables) > 1:
@@ -91,7 +91,7 @@ def _no_file_name(place: str, columns: Sequence[str], path: str) -> ConfigError:
     )
 
 
-def _with_paths(table: Table, typed: str, root: Path) -> Iterator[Row]:
+def _with_paths(table: SourceTable, typed: str, root: Path) -> Iterator[Row]:
     for row in table.rows(None):
         cells = dict(row.cells)
         column = next(filter(is_file_name, cells), FILE_NAME)
@@ -107,7 +107,7 @@ def _with_paths(table: Table, typed: str, root: Path) -> Iterator[Row]:
         yield Row(row.place, cells, _composed(_joined("", name.replace("\\", "/"))))
 
 
-def _class_folders(folder: Path, typed: str, warn: Warn) -> Table:
+def _class_folders(folder: Path, typed: str, warn: Warn) -> SourceTable:
     classes = set()
     for name in walk(folder):
         top, _, below = name.partition("/")
@@ -120,7 +120,7 @@ def _class_folders(folder: Path, typed: str, warn: Warn) -> Table:
     if classes and {name.lower() for name in classes} <= SPLITS:
         warn(f"{typed}: the folders {', '.join(sorted(classes))} were read as classes. If they are splits, name one.")
     columns = [FILE, LABEL] if classes else [FILE]
-    return Table(typed, columns, lambda needed: _files(folder, typed, bool(classes), warn), file_columns=[FILE])
+    return SourceTable(typed, columns, lambda needed: _files(folder, typed, bool(classes), warn), file_columns=[FILE])
 
 
 def _files(folder: Path, typed: str, labelled: bool, warn: Warn) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from oloproof_pipeline.datasets import files
 from oloproof_pipeline.datasets.json_rows import json_array, json_lines
 from oloproof_pipeline.datasets.sheet import SHEET_EXTENSIONS, WORKBOOK_EXTENSIONS, open_sheet
-from oloproof_pipeline.datasets.table import IsHeader, Table, Warn
+from oloproof_pipeline.datasets.table import IsHeader, SourceTable, Warn
 from oloproof_pipeline.errors import ConfigError
 
 TABLE_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".parquet", *SHEET_EXTENSIONS)
@@ -19,7 +19,7 @@ _NOT_READ = {
 
 def open_table(
     path: Path, root: Path, is_header: IsHeader, warn: Warn, worksheet: str | None = None
-) -> AbstractContextManager[Table]:
+) -> AbstractContextManager[SourceTable]:
     """A file whose extension is not known is JSON Lines."""
     extension = files.extension(path)
     if extension in _NOT_READ:
@@ -35,4 +35,4 @@ def open_table(
 
         return open_parquet(path, root)
     read = json_array if extension == ".json" else json_lines
-    return nullcontext(Table(path.name, None, lambda needed: read(path)))
+    return nullcontext(SourceTable(path.name, None, lambda needed: read(path)))

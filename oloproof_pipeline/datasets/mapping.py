@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from oloproof_pipeline.config.dataset import DatasetEntry
 from oloproof_pipeline.datasets.cells import looks_structured, parse_cell
 from oloproof_pipeline.datasets.folders import FILE, is_file_name
-from oloproof_pipeline.datasets.table import Row, Table, Warn, loose_name
+from oloproof_pipeline.datasets.table import Row, SourceTable, Warn, loose_name
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.values import nearest, shortened
 
@@ -60,7 +60,7 @@ class ColumnMapping:
     A folder or a table of files has no such columns. Its files are the input, and the other columns are expected.
     """
 
-    def __init__(self, entry: DatasetEntry, table: Table, warn: Warn, *, is_folder: bool = False) -> None:
+    def __init__(self, entry: DatasetEntry, table: SourceTable, warn: Warn, *, is_folder: bool = False) -> None:
         self._entry, self._table, self._warn, self._is_folder = entry, table, warn, is_folder
         self._mapped = mapped_columns(entry)
         self._columns_seen: dict[str, None] = {}

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from oloproof_pipeline.datasets import files
 from oloproof_pipeline.datasets.extracted import extract
-from oloproof_pipeline.datasets.table import Row, Table
+from oloproof_pipeline.datasets.table import Row, SourceTable
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import formats
 from oloproof_pipeline.values import lookup
@@ -23,14 +23,14 @@ _BATCH_ROWS = 256
 
 
 @contextmanager
-def open_parquet(path: Path, root: Path) -> Iterator[Table]:
+def open_parquet(path: Path, root: Path) -> Iterator[SourceTable]:
     """Files are extracted under `root`, the project's folder."""
     with files.open_bytes(path) as source:
         with _parsing(path.name):
             parquet = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
             schema = parquet.schema_arrow
         file_columns = [field.name for field in schema if _holds_files(field.type)]
-        yield Table(path.name, schema.names, partial(_rows, path.name, parquet, root), file_columns=file_columns)
+        yield SourceTable(path.name, schema.names, partial(_rows, path.name, parquet, root), file_columns=file_columns)
 
 
 @contextmanager

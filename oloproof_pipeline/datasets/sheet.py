@@ -8,7 +8,7 @@ from pathlib import Path
 from oloproof_pipeline.datasets import files
 from oloproof_pipeline.datasets.delimited import delimited_grid
 from oloproof_pipeline.datasets.grid import Grid, is_blank
-from oloproof_pipeline.datasets.table import IsHeader, Row, Table, Warn
+from oloproof_pipeline.datasets.table import IsHeader, Row, SourceTable, Warn
 from oloproof_pipeline.errors import ConfigError
 
 WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm")
@@ -16,7 +16,7 @@ SHEET_EXTENSIONS = (".csv", ".tsv", *WORKBOOK_EXTENSIONS)
 
 
 @contextmanager
-def open_sheet(path: Path, is_header: IsHeader, warn: Warn, worksheet: str | None = None) -> Iterator[Table]:
+def open_sheet(path: Path, is_header: IsHeader, warn: Warn, worksheet: str | None = None) -> Iterator[SourceTable]:
     """The rows below the header, numbered as in a spreadsheet, without their blank cells.
 
     Where no row satisfies `is_header`, the likeliest one is taken, so that the caller can list its columns.
@@ -30,9 +30,9 @@ def open_sheet(path: Path, is_header: IsHeader, warn: Warn, worksheet: str | Non
         yield _table(path.name, delimited_grid(path, is_header, warn))
 
 
-def _table(name: str, grid: Grid) -> Table:
+def _table(name: str, grid: Grid) -> SourceTable:
     columns = [column for column in grid.header.names if column]
-    return Table(name, columns, lambda needed: _rows(name, grid), is_sheet=True)
+    return SourceTable(name, columns, lambda needed: _rows(name, grid), is_sheet=True)
 
 
 def _rows(name: str, grid: Grid) -> Iterator[Row]:

@@ -16,7 +16,7 @@ from oloproof_pipeline.datasets.cases import CaseFields, checked_cases
 from oloproof_pipeline.datasets.formats import open_table
 from oloproof_pipeline.datasets.mapping import ColumnMapping, is_header
 from oloproof_pipeline.datasets.python_rows import save_rows
-from oloproof_pipeline.datasets.table import Table, Warn
+from oloproof_pipeline.datasets.table import SourceTable, Warn
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.records import Case
@@ -81,7 +81,7 @@ class Dataset:
         if is_empty:
             raise ConfigError(f"{self._path.name} has no cases.")
 
-    def _tables(self, warn: Warn) -> Iterator[AbstractContextManager[Table]]:
+    def _tables(self, warn: Warn) -> Iterator[AbstractContextManager[SourceTable]]:
         if self._path.is_dir():
             yield folders.open_folder(self._path, self._folder_from_root(), self._root, warn, self._entry.sheet)
         for path in self.files():

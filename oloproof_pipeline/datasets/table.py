@@ -19,7 +19,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class SourceTable:
     """`columns` is None for JSON, where each row has its own keys.
 
     `rows` takes the columns that are needed, or None for all. `file_columns` hold a picture, sound or video each.
