@@ -131,8 +131,8 @@ def _start_on_data(folder: Path, system: str | None, dataset: str | None) -> Non
     dataset = dataset or find_dataset(root)
     if dataset is None:
         raise ConfigError(
-            f"{root} is not empty, and no table, picture, sound or video was found in it. "
-            "Name a new folder, or give --dataset PATH."
+            f"{root} is not empty, and no picture, sound, video or readable table was found in it. "
+            "Name a new folder, or give --dataset PATH, which also says why a file cannot be read."
         )
     starter = starter_for(root, dataset, system, complain)
     _refuse_to_overwrite(root, starter.files)

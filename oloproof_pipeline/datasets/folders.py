@@ -66,6 +66,8 @@ def open_folder(folder: Path, typed: str, root: Path, warn: Warn, worksheet: str
     tables = [entry.name for entry in entries(folder) if is_metadata(entry.name)]
     if len(tables) > 1:
         raise ConfigError(f"{typed} holds both {tables[0]} and {tables[1]}; keep one.")
+    if not tables and (folder / "dataset_info.json").is_file() and any(folder.glob("*.arrow")):
+        raise ConfigError(f"{typed} was written by save_to_disk(), which is not read. Write it with to_parquet().")
     if not tables:
         yield _class_folders(folder, typed, warn)
         return

@@ -87,7 +87,7 @@ def json_array(path: Path) -> Iterator[Row]:
     advice = "A .json dataset is one array of cases; name JSON Lines .jsonl"
     values = parse_json(text, path.name, advice)
     if not isinstance(values, list):
-        raise ConfigError(f"{path.name}:1: this is not an array. {advice}.")
+        raise ConfigError(f'{path.name}:1: this is not an array. {advice}. In pandas, give orient="records".')
     for number, value in enumerate(values, 1):
         yield _row(f"{path.name}, case {number}", value)
 

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import re
 import tempfile
 import threading
@@ -20,7 +21,7 @@ from oloproof_pipeline.errors import ConfigError, MediaUnavailable, NoAnswer, Se
 from oloproof_pipeline.media.uris import S3_VERSION
 from oloproof_pipeline.network.causes import cause_of
 from oloproof_pipeline.network.client import http_client
-from oloproof_pipeline.network.urls import without_secrets
+from oloproof_pipeline.network.urls import is_loopback, without_secrets
 from oloproof_pipeline.values import digest_of
 
 T = TypeVar("T")
@@ -217,12 +218,15 @@ def _s3_client(*, version_aware: bool) -> Any:
     import fsspec
 
     # botocore's retries inside s3fs's would take minutes over a server that is down.
-    settings = {
+    settings: dict[str, Any] = {
         "connect_timeout": CONNECT_TIMEOUT_S,
         "read_timeout": TIMEOUT_S,
         "retries": {"total_max_attempts": 1},
         "max_pool_connections": 32,
     }
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+    if is_loopback(urlsplit(endpoint).hostname or ""):
+        settings["proxies"] = {}
     try:
         client = fsspec.filesystem(
             "s3",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from oloproof_pipeline.config.patterns import Values, check_fields, fill_text
 from oloproof_pipeline.config.system import ModelSystem, System
+from oloproof_pipeline.config.text_file import decoded_text
 from oloproof_pipeline.errors import ConfigError, DamagedMedia, NoAnswer
 from oloproof_pipeline.media import uris
 from oloproof_pipeline.media.files import MediaFile
@@ -123,14 +124,11 @@ class ModelRunner(Runner):
         name = self._model.prompt_file
         if name is None:
             return self._model.prompt or ""
-        data = self._prompt_bytes
         try:
-            text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-            if "\0" in text:
-                raise UnicodeError
-            if not text.strip():
+            text = decoded_text(self._prompt_bytes).strip()
+            if not text:
                 raise ValueError("it is empty")
-            return check_fields(text.replace("\r\n", "\n").replace("\r", "\n").strip())
+            return check_fields(text)
         except UnicodeError as error:
             raise ConfigError(f"prompt_file {name} is not UTF-8 text; save it as UTF-8.") from error
         except ValueError as error:

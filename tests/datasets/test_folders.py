@@ -87,6 +87,7 @@ def test_a_name_is_the_one_on_the_disk_however_it_was_typed(tmp_path, form, type
         (["clean/metadata.csv", "clean/1.png"], "Name one, as in `dataset: d/clean`"),
         (["data/test.parquet"], "name it, as in `dataset: d/data/test.parquet`"),
         (["metadata.csv", "metadata.jsonl"], "keep one"),
+        (["dataset_info.json", "data-00000-of-00001.arrow"], "Write it with to_parquet()"),
     ],
 )
 def test_a_folder_that_is_not_one_dataset_is_refused(tmp_path, names, message):

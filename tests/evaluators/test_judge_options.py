@@ -79,14 +79,15 @@ def test_how_a_model_is_reached_does_not_change_the_version():
     assert changed.version == judge_of(UNSTARTED, transcriber=WHISPER).version
 
 
-def test_a_rubric_saved_on_windows_is_the_same_rubric(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_rubric_saved_on_windows_is_the_same_rubric(tmp_path, encoding):
     (tmp_path / "my rubrics").mkdir()
-    (tmp_path / "my rubrics" / "é.md").write_bytes("\ufeffPass a café.\r\nFail the rest.\r\n".encode())
+    (tmp_path / "my rubrics" / "é.md").write_bytes("\ufeffPass a café.\r\nFail the rest.\r\n".encode(encoding))
     saved = judge_of(UNSTARTED, tmp_path, rubric_text=None, rubric_file="my rubrics\\é.md")
     assert saved.version == judge_of(UNSTARTED, rubric_text="Pass a café.\nFail the rest.").version
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_a_rubric_in_another_encoding_is_refused(tmp_path, encoding):
     (tmp_path / "rubric.md").write_text("Pass a café.", encoding=encoding)
     with pytest.raises(ValueError, match="save it as UTF-8"):

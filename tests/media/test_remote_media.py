@@ -16,6 +16,7 @@ from oloproof_pipeline.media import files, remote, uris
 from oloproof_pipeline.project.project import Project
 from tests.support import media_servers
 from tests.support.projects import Catalogue
+from tests.support.proxies import Proxy
 
 NAMES = ["c0.png", "c1.png", "c2.png"]
 SECRET = "X-Amz-Signature=5ec2e7"
@@ -275,6 +276,16 @@ def test_an_s3_address_with_a_version_reads_that_version():
         assert read(pinned) == b"first"
         with pytest.raises(MediaUnavailable):
             read(bucket.uri("a.png?versionId=unknown"))
+
+
+def test_s3_on_loopback_uses_no_proxy(monkeypatch):
+    with media_servers.bucket() as bucket, Proxy(bucket.port) as proxy:
+        bucket.put("a.png", b"bytes")
+        for name in ("http_proxy", "HTTP_PROXY"):
+            monkeypatch.setenv(name, f"http://{proxy.address}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert (read(bucket.uri("a.png")), proxy.asked) == (b"bytes", [])
 
 
 def test_a_server_that_refuses_head_still_gives_a_signature(web):

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from oloproof_pipeline.config.text_file import decoded_text
 from oloproof_pipeline.errors import DamagedMedia
 from oloproof_pipeline.evaluators.base import CaseField, Evaluate, Evaluator, Services, Subject, Verdict
 from oloproof_pipeline.evaluators.judge import prompt
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from oloproof_pipeline.evaluators.judge.session import JudgeSession
 
 MAX_RUBRIC_CHARACTERS = 2**20
+_TOO_LONG = f"the rubric is above the limit of {MAX_RUBRIC_CHARACTERS:,} characters"
 _PLACEHOLDER = re.compile(r"\{\{[^{}\n]{1,80}\}\}")
 
 
@@ -53,7 +55,7 @@ class ModelJudge(JudgeOptions, Evaluator):
         if not text.strip():
             raise ValueError("the rubric is empty")
         if len(text) > MAX_RUBRIC_CHARACTERS:
-            raise ValueError(f"the rubric is above the limit of {MAX_RUBRIC_CHARACTERS:,} characters")
+            raise ValueError(_TOO_LONG)
         return text.strip()
 
     def _read_rubric(self, name: str) -> str:
@@ -61,9 +63,11 @@ class ModelJudge(JudgeOptions, Evaluator):
         if not path.is_file():
             raise ValueError(f"rubric_file {name} is not a file in {self._root}")
         try:
-            with path.open(encoding="utf-8-sig") as source:
-                return source.read(MAX_RUBRIC_CHARACTERS + 1)
-        except UnicodeDecodeError:
+            # No character takes more than four bytes.
+            if path.stat().st_size > 4 * MAX_RUBRIC_CHARACTERS:
+                raise ValueError(_TOO_LONG)
+            return decoded_text(path.read_bytes())
+        except UnicodeError:
             raise ValueError(f"rubric_file {name} is not UTF-8 text; save it as UTF-8") from None
         except OSError as error:
             raise ValueError(f"rubric_file {name} cannot be read: {error.strerror}") from None
