@@ -26,6 +26,7 @@ from oloproof_pipeline.store.tables import CASES, MEDIA, OUTPUTS, RUN_TABLES, VE
 from oloproof_pipeline.values import digest_of, slug
 
 REMEMBERED_FILES = 4096
+_UNREADABLE_FILE = ("media_unavailable", "reference_unavailable")
 # Keys of oloproof.yaml that change nothing in a run's tables.
 _INCIDENTAL_KEYS = ("concurrency", "streaming", "budget", "egress", "schedule", "watch", "cluster")
 
@@ -47,7 +48,8 @@ class Receipt:
         self._note(output.dependencies)
 
     def add_score(self, score: Score) -> None:
-        if score.status == "missing" and score.cache_key:
+        # A file that could not be read may come back unchanged, as after its server's outage.
+        if score.status == "missing" and (score.cache_key or score.code in _UNREADABLE_FILE):
             self._is_final = False
         self._note(score.dependencies)
 
