@@ -90,13 +90,13 @@ def test_the_examples_play_and_seek_beside_their_references(tmp_path, page, name
             page.get_by_role("button", name="Filter").press("Enter")
         assert 0 < page.locator(".gallery li").count() < everything
         assert all(decoded(still)[0] for still in page.locator(".gallery img").all())
+        second = page.locator(".gallery h3").nth(1).inner_text()
         with page.expect_navigation():
             page.locator(".gallery a").first.press("Enter")
         assert [plays(player, 1.0) for player in page.locator(tag).all()] == [True] * players
         expect(page.locator(f'[data-role="reference"] {tag}')).to_have_count(1)
-        first = page.locator("h1").inner_text()
         press(page, "ArrowRight")
-        assert page.locator("h1").inner_text() > first
+        assert page.locator("h1").inner_text() == second
         assert page.locator(".part .pill.bad").count()
 
 

@@ -108,6 +108,14 @@ def test_a_field_that_names_one_run_is_hidden_on_both_sides(project):
     assert re.findall("<dt>model</dt><dd>(.*?)</dd>", page) == ["(hidden)"] * 2
 
 
+def test_a_ranking_opens_a_case_that_its_baseline_lacks(project):
+    project.write("cases.jsonl", [{"id": "c0", "input": {"n": 0}}, {"id": "added", "input": {"n": 1}}])
+    old, new = project.runs[0], project.paint("yak", 50)
+    with workbench(project) as web:
+        links = re.findall(r'href="([^"]*)">Open<', web.get(f"/rank?runs={new}&baseline={old}").text)
+    assert [link for link in links if new in link] == [f"/compare/{new}/{old}/cases/0", f"/runs/{new}/cases/1"]
+
+
 def test_nobody_chooses_between_files_that_have_changed(project):
     old, new = project.runs
     for (uri,) in project.sql("SELECT uri FROM media WHERE run_id = ?", old):
@@ -127,10 +135,12 @@ def test_choices_made_in_a_workspace_come_home(project, tmp_path, monkeypatch):
     with serving(partial(workspace_app, WorkspaceFolder(team.folder))) as url, client_of(url) as web:
         monkeypatch.setenv("OLOPROOF_WORKSPACE", url)
         monkeypatch.setenv("OLOPROOF_TOKEN", team.tokens["lead"])
-        assert [project.cli("push", run).code for run in (new, old)] == [0, 0]
+        assert project.cli("push", new).code == 0
+        web.post("/sign-in", data={"token": team.tokens["guest"]})
+        assert f"preference for nicer against {old[-6:]} (not pushed)" in web.get("/").text
+        assert project.cli("push", old).code == 0
         assert not any(word in team.held() for word in (b"It is brighter", b"zebra"))
 
-        web.post("/sign-in", data={"token": team.tokens["guest"]})
         assert web.post("/choose", data={"candidate": new, "baseline": old}).status_code == 403
         web.post("/sign-in", data={"token": team.tokens["reviewer-1"]})
         assert "16 wins" in web.get(f"/prefer/{new}/{old}").text
