@@ -109,8 +109,10 @@ def test_a_field_that_names_one_run_is_hidden_on_both_sides(project):
 
 
 def test_a_ranking_opens_a_case_that_its_baseline_lacks(project):
+    project.write("cases.jsonl", [{"id": "c0", "input": {"n": 0}}])
+    old = project.paint("ox", 40)
     project.write("cases.jsonl", [{"id": "c0", "input": {"n": 0}}, {"id": "added", "input": {"n": 1}}])
-    old, new = project.runs[0], project.paint("yak", 50)
+    new = project.paint("yak", 50)
     with workbench(project) as web:
         links = re.findall(r'href="([^"]*)">Open<', web.get(f"/rank?runs={new}&baseline={old}").text)
     assert [link for link in links if new in link] == [f"/compare/{new}/{old}/cases/0", f"/runs/{new}/cases/1"]
