@@ -4,6 +4,8 @@ import itertools
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack
@@ -96,6 +98,20 @@ def test_two_workers_give_the_verdicts_of_one_process_within_the_limits(project,
 
     judge.decide = lambda request: Reply(401)
     assert "401" in finish(project.spawn("run", "--rejudge", "caption_ok"), code=5)
+
+
+def test_a_launch_from_dagster_and_a_backfill_go_to_the_workers(project, workers, judge):
+    launch = [sys.executable, "-m", "dagster", "job", "execute", "-m", "oloproof_pipeline.location"]
+    variables = os.environ | {"OLOPROOF_PROJECT": str(project.root)}
+    done = subprocess.run([*launch, "-j", "catalogue_new_run"], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    ((run_id, action),) = project.sql("SELECT DISTINCT run_id, release_action FROM decisions")
+    assert (action, len(project.executed), judge.calls) == ("ALLOW", CASES, CASES)
+
+    project.write("rubric.md", "Pass a clear caption.")
+    (backfilled,) = finish(project.spawn("backfill", "--criterion", "caption_ok", "--json"))["runs"]
+    assert (backfilled["computed"], len(project.executed), judge.calls) == (CASES, CASES, 2 * CASES)
+    assert sum(shard_sizes(run_id)) == CASES
 
 
 def test_a_run_completes_when_a_worker_is_killed(project, workers, judge):

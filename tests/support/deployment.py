@@ -33,7 +33,9 @@ def until(condition, what="it", deadline_s=DEADLINE_S):
 
 
 def tick(definitions, sensor, instance, cursor=None):
-    with dg.build_sensor_context(instance=instance, cursor=cursor, definitions=definitions) as context:
+    # Without the reference, a request for a partition cannot be resolved.
+    given = {"instance": instance, "instance_ref": instance.get_ref(), "cursor": cursor, "definitions": definitions}
+    with dg.build_sensor_context(**given) as context:
         return definitions.resolve_sensor_def(sensor).evaluate_tick(context)
 
 

@@ -125,6 +125,11 @@ class History:
                 photo.red = self.random.choice(LIGHT)
         self._save()
 
+    def paint(self, reds):
+        for photo, red in zip(self.photos.values(), reds, strict=False):
+            photo.red = red
+        self._save()
+
     def dim(self):
         photo = self._any_photo()
         photo.red = self.random.choice(DIM)

@@ -11,7 +11,7 @@ from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.resources.options import QUIET
 from oloproof_pipeline.store.runs import new_run_id
 from tests.support.deployment import report_decisions, shown, tick
-from tests.support.histories import CRITERIA
+from tests.support.histories import CRITERIA, DARK, LIGHT
 from tests.support.served import workbench
 
 GRAVITY = ["ALLOW", "WARN", "BLOCK"]
@@ -23,8 +23,8 @@ class Player:
     # Every history has these, and some of the others.
     ALWAYS = ("edit", "edit", "mend", "label", "move", "outage", "backfill")
     OTHERS = (
-        *("edit", "mend", "label", "gate", "gate_in_workbench", "run_against", "compare", "trial", "run_twice"),
-        *("sensors", "night", "backfill_in_dagster", "prune"),
+        *("gate_in_workbench", "run_against", "sensors", "night", "backfill_in_dagster", "trial", "compare"),
+        *("edit", "mend", "label", "gate", "run_twice", "prune"),
     )
 
     def __init__(self, history, monkeypatch):
@@ -34,6 +34,15 @@ class Player:
     @property
     def folder(self):
         return self.history.folder
+
+    def begin(self):
+        """The judge agrees with people on five failures and five passes, so that it may decide alone."""
+        history = self.history
+        for reds in (DARK, LIGHT):
+            history.paint(reds)
+            history.label(self._note(self.folder.evaluate().run_id))
+        self.cli("evaluators", "validate", "lit", "--by", "generated", codes=[0])
+        self.cli("gate", "latest", codes=[0])
 
     def edit(self):
         self.history.edit()
@@ -84,7 +93,7 @@ class Player:
         self.run()
 
     def label(self):
-        if self.states and self.random.random() < 0.6:
+        if self.random.random() < 0.6:
             self.history.dim()
         self.history.label(self.run())
         self.cli("evaluators", "validate", "lit", "--by", "generated", codes=[0])
