@@ -1,11 +1,16 @@
 """A model behind an API as the system."""
 
 import codecs
+import time
+from contextlib import closing
 
 import pytest
 
 import oloproof
+from oloproof_pipeline.config.system import System
 from oloproof_pipeline.errors import RunStopped
+from oloproof_pipeline.records import Case
+from oloproof_pipeline.systems.registry import runner_for
 from tests.support import clips
 from tests.support.model_server import ModelServer, Reply
 from tests.support.service import picture
@@ -107,3 +112,12 @@ def test_latency_is_that_of_the_reply_without_the_wait_before_it(tmp_path, judge
     latency_s = results(folder, "latency_s")["a"]
     refused, answered = (request.at for request in judge.requests)
     assert 0 < latency_s < answered - refused
+
+
+def test_a_worker_keeps_to_its_share_of_the_rate_limit(tmp_path, judge):
+    judge.decide = lambda request: "A fox"
+    block = System.model_validate(model_of(judge, prompt="{input}", requests_per_minute=60_000))
+    with closing(runner_for(tmp_path, block, None, jobs_folder=tmp_path)) as runner:
+        runner.rate_share, began = 1 / 300, time.monotonic()
+        assert [runner.execute(Case(name, 1, None, {}, None), "run").error for name in "ab"] == [None, None]
+    assert judge.requests[1].at - began >= 0.29
