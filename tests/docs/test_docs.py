@@ -30,7 +30,8 @@ def test_every_command_has_a_row_with_exactly_its_options():
     for name, command in commands(typer.main.get_command(build_app(list(COMMANDS)))):
         row = re.search(rf"^\| `{name}[ `].* \|(.*) \|$", table, re.MULTILINE)
         assert row, name
-        options = {word for option in command.params for word in option.opts + option.secondary_opts if word[0] == "-"}
+        shown = [option for option in command.params if not option.hidden]
+        options = {word for option in shown for word in option.opts + option.secondary_opts if word[0] == "-"}
         assert set(re.findall(r"`(--[\w-]+)", row[1])) == options - {"--config", "--json"}, name
 
 
