@@ -75,7 +75,7 @@ def test_a_team_labels_what_the_workspace_never_holds_and_the_gate_changes(tmp_p
 
         sign_in(page, run, team.tokens["reviewer-1"])
         expect(page.locator("#gate h2")).to_have_text("Gate: BLOCK (exit 3)")
-        expect(page.locator('.gallery [data-filled="true"]')).to_have_count(20)
+        expect(page.locator('.gallery .covers [data-filled="true"]')).to_have_count(20)
         page.locator('.gallery a[title="c0"]').click()
         expect(page.locator('[data-filled="true"]')).to_have_count(1)
         assert decoded(page.locator('[data-role="output"] img')) == (64, 48)
