@@ -5,19 +5,17 @@ Both runs are synthetic, written straight into a store. The real `oloproof workb
 
 import io
 import re
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.release import gating
@@ -26,7 +24,7 @@ from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.store.tables import CASES, EVALUATORS, MEDIA, OUTPUTS, VERDICTS
 from oloproof_pipeline.values import digest_of, digest_of_bytes, to_json
 
-SIZES, REPEATS, PICTURES = (1_000, 100_000), 9, 200
+SIZES, REPEATS, PICTURES = (1_000, 100_000), 5, 200
 CRITERIA = ("fits", "same_product", "sharp")
 QUERIES = {
     "First page": "",
@@ -35,7 +33,6 @@ QUERIES = {
     "Failures in one slice": "?status=fail&criterion=fits&slice=metadata.shelf=3",
     "A search": "?q=product+7",
 }
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def draw_pictures(root):
@@ -83,34 +80,20 @@ def write_run(store, root, size, items):
     return run.run_id
 
 
-def medians(work, run_ids):
-    """Milliseconds for each size. The sizes take turns, so that other load on the machine falls on both."""
-    times = {size: [] for size in run_ids}
-    for _ in range(REPEATS):
-        for size, run_id in run_ids.items():
-            began = time.perf_counter()
-            work(size, f"/runs/{run_id}")
-            times[size].append(1000 * (time.perf_counter() - began))
-    return " | ".join(f"{statistics.median(taken):.0f} ms" for taken in times.values())
-
-
-def measure(address, run_ids):
+def measure(address, server, run_ids):
+    """Prints medians of the server's processor time, which other load on the machine hardly changes."""
     print("| Request | " + " | ".join(f"{size:,} cases" for size in SIZES) + " |\n| --- | --- | --- |")
     with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+
+        def milliseconds(size, query):
+            before = sum(server.cpu_times()[:2])
+            page = client.get(f"/runs/{run_ids[size]}" + query.format(middle=size // 48))
+            assert page.text.count('<li class="card"') == 24
+            return 1000 * (sum(server.cpu_times()[:2]) - before)
+
         for name, query in QUERIES.items():
-
-            def fetch(size, path, query=query):
-                assert client.get(path + query.format(middle=size // 48)).text.count('<li class="card"') == 24
-
-            print(f"| {name} | {medians(fetch, run_ids)} |")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
-
-        def show(size, path):
-            page.goto(address + path)
-            page.evaluate("Promise.all([...document.images].map((img) => ((img.loading = 'eager'), img.decode())))")
-
-        print(f"| First page in Chromium, with its 24 pictures decoded | {medians(show, run_ids)} |")
+            medians = (statistics.median(milliseconds(size, query) for _ in range(REPEATS)) for size in SIZES)
+            print(f"| {name} | " + " | ".join(f"{median:,.0f} ms" for median in medians) + " |")
 
 
 def main():
@@ -122,7 +105,7 @@ def main():
         command = [sys.executable, "-m", "oloproof_pipeline", "workbench", "--port", "0"]
         with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as server:
             try:
-                measure(re.search(r"http://\S+", server.stdout.readline())[0], run_ids)
+                measure(re.search(r"http://\S+", server.stdout.readline())[0], psutil.Process(server.pid), run_ids)
             finally:
                 server.terminate()
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
+from operator import attrgetter
 
 from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.metrics.spec import MetricSpec
@@ -145,13 +146,14 @@ class Problems:
             for kind, status in (("failed", "fail"), ("missing", "missing")):
                 found[Problem(kind, criterion)] = set(positions_with(store, VERDICTS, run_id, criterion, [status]))
             found[Problem("labelled_failing", criterion)] = self._holding(labels.labelled_failing(criterion))
-        for case in self._against_unmet:
-            criteria = self._criteria_behind.get(case.metric, ())
+        for (why, metric), cases in groupby(self._against_unmet, key=attrgetter("why", "metric")):
+            criteria = self._criteria_behind.get(metric, ())
             # A metric over criteria, such as a score's pass rate, must not repeat what is known of those.
-            kinds = (case.why, "failed") if case.why == "beyond_limit" and case.metric in criteria else (case.why,)
+            kinds = (why, "failed") if why == "beyond_limit" and metric in criteria else (why,)
             known = (found.get(Problem(kind, name), ()) for kind in kinds for name in (None, *criteria))
-            if not any(case.position in positions for positions in known):
-                found.setdefault(Problem(case.why, case.metric), set()).add(case.position)
+            new = {case.position for case in cases}.difference(*known)
+            if new:
+                found.setdefault(Problem(why, metric), set()).update(new)
         return found
 
     def _holding(self, content_keys: set[str]) -> set[int]:
