@@ -3,8 +3,8 @@
 import re
 import socket
 import socketserver
-import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -95,19 +95,17 @@ def workbench(project):
 @contextmanager
 def started(folder, *arguments, **options):
     """A real command that serves. Yields the address that it prints, and holds it to ending well when stopped."""
-    process = folder.spawn(*arguments, **options)
-    try:
-        line = process.stdout.readline()
-        address = re.search(r"https?://\S+", line)
-        assert address, line + process.stderr.read()
-        threading.Thread(target=process.stdout.read, daemon=True).start()
-        yield address[0]
-        process.terminate()
-        assert (process.wait(60), process.stderr.read().count("Traceback")) == (0, 0)
-    finally:
-        process.kill()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(60)
+    with ThreadPoolExecutor(1) as reader, folder.spawn(*arguments, **options) as process:
+        try:
+            line = process.stdout.readline()
+            address = re.search(r"https?://\S+", line)
+            assert address, line + process.stderr.read()
+            reader.submit(process.stdout.read)
+            yield address[0]
+            process.terminate()
+            assert (process.wait(60), process.stderr.read().count("Traceback")) == (0, 0)
+        finally:
+            process.kill()
 
 
 class Tap(socketserver.ThreadingTCPServer):
