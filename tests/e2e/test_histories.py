@@ -27,6 +27,7 @@ def test_no_history_allows_a_bad_release_or_gives_two_answers(tmp_path, judge, m
     history.random.shuffle(steps)
     try:
         player.begin()
+        player.check_faces()
         for step in steps:
             history.log.append(f"-- {step}")
             # Faults pile up, and a run that has several would be blocked whichever of them was missed.
