@@ -17,6 +17,8 @@ from oloproof_pipeline.values import to_json
 FLUSH_EVERY_S = 0.4
 FLUSH_ABOVE_CHARACTERS = 16 * 2**20
 COMPACT_ABOVE_SEGMENTS = 8
+# A run of some hours would otherwise index tens of thousands of small files.
+COMPACT_WHILE_OPEN_ABOVE_SEGMENTS = 500
 
 
 def cache_folder(store: Store, kind: str, version: str = "") -> Path:
@@ -131,10 +133,10 @@ class Cache:
                         del self._unsaved[key]
                 self._unsaved_characters = sum(len(entry.text) for entry in self._unsaved.values())
 
-    def save(self) -> None:
+    def save(self, compact_above: int = COMPACT_ABOVE_SEGMENTS) -> None:
         self.flush()
         with self._lock:
-            if not self._outdated and len(small := self._segments.small) > COMPACT_ABOVE_SEGMENTS:
+            if not self._outdated and len(small := self._segments.small) > compact_above:
                 self._outdated = True
                 self._segments.merge(lambda key, entry: True, small)
 
@@ -153,6 +155,6 @@ class Cache:
     def _flush_often(self) -> None:
         while not self._closing.wait(FLUSH_EVERY_S):
             try:
-                self.flush()
+                self.save(COMPACT_WHILE_OPEN_ABOVE_SEGMENTS)
             except RunStopped as failure:
                 self._failure = failure
