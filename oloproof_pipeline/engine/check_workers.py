@@ -6,24 +6,30 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from queue import SimpleQueue
 
-from oloproof_pipeline.errors import OloproofError
-from oloproof_pipeline.evaluators.base import Evaluator, Subject, Verdict
-from oloproof_pipeline.evaluators.guard import verdict_of
+from oloproof_pipeline.errors import OloproofError, RunStopped
+from oloproof_pipeline.evaluators import check_worker
+from oloproof_pipeline.evaluators.base import Evaluator, Verdict
+from oloproof_pipeline.evaluators.check_worker import CheckReply, CheckRequest, run_checks
 from oloproof_pipeline.threads import CORES
 
 # A worker takes about half a second to import its codecs, which a few quick cases would not win back.
-START_AFTER_S = 0.5
+START_AFTER_S = 1.0
+START_AT_BACKLOG = 64
+# A worker's next case waits in its pipe, so that it is not idle while a reply is stored.
+CASES_PER_WORKER = 2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_CRASHED = Verdict("missing", "its check crashed, or ran out of memory", "evaluator_error")
 
 
 class _Worker:
     def __init__(self, evaluators: dict[str, Evaluator]) -> None:
         self._process = subprocess.Popen(
             # -P: the project's folder may hold a module with the name of one of ours.
-            [sys.executable, "-P", "-m", "oloproof_pipeline.evaluators.check_worker"],
+            [sys.executable, "-P", "-c", f"import {check_worker.__name__} as worker; worker.main()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _ONE_THREAD,
@@ -32,13 +38,26 @@ class _Worker:
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
-        pickle.dump(evaluators, self._requests)
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
+        self.crashed = False
+        self._send(evaluators)
 
-    def ask(self, criterion: str, subject: Subject) -> Verdict | OloproofError:
-        pickle.dump((criterion, subject), self._requests)
-        self._requests.flush()
-        reply: Verdict | OloproofError = pickle.load(self._replies)
-        return reply
+    def ask(self, request: CheckRequest) -> CheckReply | OloproofError | None:
+        """None if the process ended on an earlier request."""
+        # The second lock is taken before the first is let go, so replies are read in the order of the requests.
+        with self._sending:
+            self._send(request)
+            self._receiving.acquire()
+        try:
+            if self.crashed:
+                return None
+            reply: CheckReply | OloproofError = pickle.load(self._replies)
+            return reply
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.crashed = True
+            return CheckReply([_CRASHED] * len(request), [])
+        finally:
+            self._receiving.release()
 
     def close(self) -> None:
         self._process.kill()
@@ -47,49 +66,66 @@ class _Worker:
             self._requests.close()
         self._replies.close()
 
-
-class _ThreadState(threading.local):
-    worker: _Worker | None = None
-    spent_s = 0.0
+    def _send(self, message: object) -> None:
+        # A process that has ended is noticed when its reply is read.
+        with suppress(OSError, ValueError):
+            self._requests.write(pickle.dumps(message))
+            self._requests.flush()
 
 
 class CheckWorkers:
-    """Each calling thread gets a process of its own, once it has spent long enough on checks."""
+    """Checks run in this process until they have taken a second, or `backlog` says that many cases wait."""
 
-    def __init__(self, evaluators: Sequence[Evaluator]) -> None:
+    def __init__(self, evaluators: Sequence[Evaluator], backlog: Callable[[], int]) -> None:
         self._evaluators = {evaluator.criterion: evaluator for evaluator in evaluators}
-        self._state = _ThreadState()
-        self._started: list[_Worker] = []
+        self._backlog, self._spent_s = backlog, 0.0
+        self._in_process = threading.Semaphore(CORES)
+        self._workers: dict[int, _Worker] = {}
+        self._free_places: SimpleQueue[int] = SimpleQueue()
+        for place in range(CORES * CASES_PER_WORKER):
+            self._free_places.put(place % CORES)
         self._lock = threading.Lock()
         self._closed = False
 
-    def verdict(self, evaluator: Evaluator, subject: Subject) -> Verdict:
-        state = self._state
-        if state.worker is None and state.spent_s >= START_AFTER_S and CORES > 1:
-            state.worker = self._start()
-        if state.worker is None:
+    def check(self, request: CheckRequest) -> CheckReply:
+        worthwhile = self._workers or self._spent_s >= START_AFTER_S or self._backlog() >= START_AT_BACKLOG
+        if CORES > 1 and worthwhile:
+            return self._in_a_worker(request)
+        with self._in_process:
             began = time.thread_time()
-            verdict = verdict_of(evaluator.evaluate, subject)
-            state.spent_s += time.thread_time() - began
-            return verdict
-        try:
-            reply = state.worker.ask(evaluator.criterion, subject)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            state.worker = None
-            return Verdict("missing", "its check crashed, or ran out of memory", "evaluator_error")
-        if isinstance(reply, OloproofError):
-            raise reply
+            reply = run_checks(self._evaluators, request)
+            self._spent_s += time.thread_time() - began
         return reply
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for worker in self._started:
+        for worker in self._workers.values():
             worker.close()
 
-    def _start(self) -> _Worker | None:
+    def _in_a_worker(self, request: CheckRequest) -> CheckReply:
+        number = self._free_places.get()
+        try:
+            reply = None
+            while reply is None:
+                reply = self._worker(number).ask(request)
+        finally:
+            self._free_places.put(number)
+        # Closing ends the processes, which is no fault of a case.
+        if self._closed:
+            raise RunStopped("The run has ended.")
+        if isinstance(reply, OloproofError):
+            raise reply
+        return reply
+
+    def _worker(self, number: int) -> _Worker:
         with self._lock:
             if self._closed:
-                return None
-            self._started.append(_Worker(self._evaluators))
-            return self._started[-1]
+                raise RunStopped("The run has ended.")
+            worker = self._workers.get(number)
+            if worker and not worker.crashed:
+                return worker
+            if worker:
+                worker.close()
+            self._workers[number] = _Worker(self._evaluators)
+            return self._workers[number]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
 
-from oloproof_pipeline.engine.check_workers import CheckWorkers
+from oloproof_pipeline.engine.check_workers import CASES_PER_WORKER, CheckWorkers
 from oloproof_pipeline.engine.questions import Question, Questions, is_judge
 from oloproof_pipeline.evaluators.base import Evaluate, Evaluator, Services, Subject
 from oloproof_pipeline.evaluators.guard import verdict_of
@@ -37,12 +37,13 @@ class Judging:
         self._questions = Questions(project, evaluators, past=past)
         self._concurrency = project.config.suite.concurrency.judge
         judges = sum(map(is_judge, evaluators))
-        self._checks = Lane(CORES)
+        self._checks, self._other_checks = Lane(CORES * CASES_PER_WORKER), threading.Semaphore(CORES)
         # More threads than calls, so that the next case's pictures are ready when a connection comes free.
         self._judges = Lane(judges * (self._concurrency + self._concurrency // 4) + CORES)
         self._remote = Lane(max(self._judges.threads, DOWNLOADS_AT_ONCE))
         self._slots = {evaluator.called_model: threading.Semaphore(self._concurrency) for evaluator in evaluators}
-        self._workers = CheckWorkers([evaluator for evaluator in evaluators if evaluator.processor_bound])
+        decoding = [evaluator for evaluator in evaluators if evaluator.processor_bound]
+        self._workers = CheckWorkers(decoding, backlog=lambda: self._checks.unfinished)
         self._stack, self._opening = ExitStack(), threading.Lock()
         self._evaluate: dict[str, Evaluate] = {}
         self._sent_to_judges, self._judges_replied = 0, False
@@ -79,7 +80,7 @@ class Judging:
         """On one thread from first to last, so that the checks and the judges share one download."""
         questions = self._ask(record)
         if unanswered := [question for question in questions if not question.verdict]:
-            self._answer(unanswered, in_workers=False)
+            self._answer(unanswered)
         return [self._questions.score(question) for question in questions]
 
     def _ask(self, record: Record) -> list[Question]:
@@ -88,42 +89,68 @@ class Judging:
             self._sent_to_judges += any(is_judge(asked.evaluator) for asked in questions if not asked.verdict)
         return questions
 
-    def _next(self, questions: list[Question], finish: Callable[[list[Score]], T], size: int) -> Job[T]:
+    def _next(
+        self, questions: list[Question], finish: Callable[[list[Score]], T], size: int, files: Sequence[MediaFile] = ()
+    ) -> Job[T]:
+        """`files` are those that the case's checks have looked at."""
         unanswered = [question for question in questions if not question.verdict]
         if not unanswered:
             return Job.known(finish([self._questions.score(question) for question in questions]), size)
         checks = [question for question in unanswered if not is_judge(question.evaluator)]
 
-        def work() -> Job[T]:
-            self._answer(checks or unanswered, in_workers=True)
+        def check() -> Job[T]:
+            checked = self._answer_in_a_worker([question for question in checks if question.evaluator.processor_bound])
+            if others := [question for question in checks if not question.verdict]:
+                with self._other_checks:
+                    self._answer(others)
+            return self._next(questions, finish, size, checked)
+
+        def judge() -> Job[T]:
+            self._answer(unanswered, files)
             return self._next(questions, finish, size)
 
-        return Job(work, self._checks if checks else self._judges, size)
+        return Job(check, self._checks, size) if checks else Job(judge, self._judges, size)
 
-    def _answer(self, questions: list[Question], *, in_workers: bool) -> None:
+    def _answer_in_a_worker(self, questions: list[Question]) -> list[MediaFile]:
+        """Of two criteria with the same evaluator, it answers only one."""
+        files: dict[MediaItem, MediaFile] = {}
+        distinct = {question.cache: question for question in reversed(questions)}
+        with ExitStack() as claims:
+            for question in distinct.values():
+                claims.enter_context(question.cache.claim(question.key))
+            asked = [question for question in distinct.values() if not self._questions.recall(question)]
+            if not asked:
+                return []
+            reply = self._workers.check({q.evaluator.criterion: self._subject(q, files) for q in asked})
+            for question, verdict in zip(asked, reply.verdicts, strict=True):
+                self._questions.keep(question, verdict)
+        return reply.files
+
+    def _answer(self, questions: list[Question], checked: Sequence[MediaFile] = ()) -> None:
         """The questions are about one case, and share its files, so that each is read and decoded once."""
         self._open()
-        record, files = questions[0].record, dict[MediaItem, MediaFile]()
-
-        def file(item: MediaItem) -> MediaFile:
-            return files.setdefault(item, MediaFile(item, self._project.root))
-
+        files = {file.item: file for file in checked}
         for question in questions:
-            case, evaluator, reference = record.case, question.evaluator, question.reference
-            seen = tuple(file(item) for item in record.media if evaluator.sees(item))
-            subject = Subject(case.id, case.input, case.expected, record.output, case.metadata, seen)
-            if reference:
-                subject = replace(subject, reference=file(reference))
+            evaluator = question.evaluator
             with question.cache.claim(question.key):
                 if self._questions.recall(question):
                     continue
+                subject = self._subject(question, files)
                 if is_judge(evaluator):
                     self._ask_judge(question, subject)
-                elif in_workers and evaluator.processor_bound:
-                    self._questions.keep(question, self._workers.verdict(evaluator, subject))
                 else:
                     self._questions.keep(question, verdict_of(self._evaluate[evaluator.criterion], subject))
         self._judges_replied |= any(is_judge(question.evaluator) for question in questions)
+
+    def _subject(self, question: Question, files: dict[MediaItem, MediaFile]) -> Subject:
+        def file(item: MediaItem) -> MediaFile:
+            return files.setdefault(item, MediaFile(item, self._project.root))
+
+        record, reference = question.record, question.reference
+        seen = tuple(file(item) for item in record.media if question.evaluator.sees(item))
+        case = record.case
+        subject = Subject(case.id, case.input, case.expected, record.output, case.metadata, seen)
+        return replace(subject, reference=file(reference)) if reference else subject
 
     def _ask_judge(self, question: Question, subject: Subject) -> None:
         evaluator, spending = question.evaluator, self._project.spending

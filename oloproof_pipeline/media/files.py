@@ -15,6 +15,7 @@ from oloproof_pipeline.media.record import MediaItem
 from oloproof_pipeline.values import digest_of_bytes
 
 T = TypeVar("T")
+Derived = dict[Callable[..., Any], Any]
 
 HELD_BYTES = 16 * 2**20
 
@@ -26,15 +27,22 @@ class MediaFile:
     MediaChanged if the bytes are not the recorded ones, and MediaUnavailable if they are gone.
     """
 
-    def __init__(self, item: MediaItem, root: Path) -> None:
+    def __init__(self, item: MediaItem, root: Path, facts: Derived | None = None) -> None:
         self.item = item
         self._root = root
-        self._derived: dict[Callable[..., Any], Any] = {}
+        self._facts = facts or {}
+        self._derived: Derived = {}
         self._lock = threading.RLock()
 
-    def __reduce__(self) -> tuple[type["MediaFile"], tuple[MediaItem, Path]]:
-        """Only the reference is pickled. Another process reads and verifies the bytes for itself."""
-        return MediaFile, (self.item, self._root)
+    def __reduce__(self) -> tuple[type["MediaFile"], tuple[MediaItem, Path, Derived]]:
+        """Only the reference and the facts are pickled. Another process reads and verifies the bytes for itself."""
+        return MediaFile, (self.item, self._root, self._facts)
+
+    def fact(self, work: Callable[["MediaFile"], T]) -> T:
+        """Like `derive`, for a small result that goes with the file to another process."""
+        if work not in self._facts:
+            self._facts[work] = self.derive(work)
+        return cast(T, self._facts[work])
 
     def derive(self, work: Callable[["MediaFile"], T]) -> T:
         """`work(self)`, computed once however many evaluators ask."""

@@ -68,13 +68,17 @@ def with_transparency(file: MediaFile) -> Image.Image | None:
 
 def inspect_picture(file: MediaFile) -> PictureFacts:
     """What the file holds. Every frame is decoded, so damage anywhere raises DamagedMedia."""
-    return file.derive(_decode_cheaply).facts
+    return file.fact(_facts)
 
 
 def frame_hashes(file: MediaFile, *, exact: bool) -> tuple[FrameHash, ...]:
     """One hash a frame. Unless `exact`, a large JPEG gives an approximate one."""
     found = file.derive(_quick_hashes)
     return file.derive(_exact_hashes) if exact and found[0].approximate else found
+
+
+def _facts(file: MediaFile) -> PictureFacts:
+    return file.derive(_decode_cheaply).facts
 
 
 def _first_frame(file: MediaFile) -> Image.Image:
