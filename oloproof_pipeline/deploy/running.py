@@ -11,6 +11,7 @@ from oloproof_pipeline.project.config import PolicyFile
 from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.release import comparing, gating
 from oloproof_pipeline.release.policy_check import check_policy
+from oloproof_pipeline.release.staleness import NO_CHANGES
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tags import add_tag
 
@@ -58,14 +59,12 @@ def find_baseline(project: Project, name: str) -> Run:
 def _gate_latest(project: Project, unless: Run | None = None) -> RunResult | None:
     """The latest run, decided again, if a new one would only repeat it."""
     preflight(project)
-    with project.config.at("system"):
-        project.runner.declared()
     with project.lock():
         run = unchanged.repeated_run(project, project.config.dataset.digest(project.index.digest))
         own = (other for other in project.runs.newest_first() if other.config == project.config_name)
         if run is None or run == unless or run != next(own):
             return None
-        report = gating.gate(project, run)
+        report = gating.record_gate(gating.measure(project.store, run, project.policy, NO_CHANGES), project.policy)
     for tag in project.options.tags:
         add_tag(project.store, run.run_id, tag)
     return RunResult(report, {}, is_new=False)

@@ -16,7 +16,7 @@ from oloproof_pipeline.project.project import Project, StepSummary, stop_reason
 from oloproof_pipeline.release import gating
 from oloproof_pipeline.release.comparing import Comparison
 from oloproof_pipeline.release.gating import GateReport, RunMetrics
-from oloproof_pipeline.release.staleness import Changes, changes_since
+from oloproof_pipeline.release.staleness import NO_CHANGES, changes_since
 from oloproof_pipeline.store import catalog
 from oloproof_pipeline.store.records import content_digest
 from oloproof_pipeline.store.runs import Run, new_run_id
@@ -170,7 +170,7 @@ class Evaluation:
             digest = (self._repeats or run).content_digest or content_digest(project.store, self.run_id)
             whole = replace(run, status="completed", content_digest=digest)
             # A repeat has just checked every file, and has called nothing since.
-            changes = Changes([], [], []) if self._repeats else changes_since(project, self.run_id)
+            changes = NO_CHANGES if self._repeats else changes_since(project, self.run_id)
             return gating.measure(project.store, whole, project.policy, changes)
 
     def save_standings(self, measured: RunMetrics) -> StepSummary:

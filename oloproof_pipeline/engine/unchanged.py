@@ -14,7 +14,7 @@ from typing import IO
 
 from oloproof_pipeline.engine.executions import Executions, code_files, errors_stand, execution_folder
 from oloproof_pipeline.engine.questions import verdict_folder
-from oloproof_pipeline.errors import DamagedStore, RunStopped
+from oloproof_pipeline.errors import ConfigError, DamagedStore, RunStopped
 from oloproof_pipeline.project.project import Project, StepSummary
 from oloproof_pipeline.records import FileDigests, Output, Score
 from oloproof_pipeline.release.staleness import changes_since
@@ -57,7 +57,9 @@ class Receipt:
         """Call it once every case is judged, and the caches are closed."""
         if self._is_final:
             self._files.seek(0)
-            _write_receipt(self._project, self._run, _fingerprint(self._project, self._run.dataset_digest), self._files)
+            project = self._project
+            head = {"settings": _settings_digest(project, self._run.dataset_digest), "caches": _caches_digest(project)}
+            _write_receipt(project, self._run, head, self._files)
 
     def close(self) -> None:
         self._files.close()
@@ -81,13 +83,14 @@ def repeated_run(project: Project, dataset_digest: str | None) -> Run | None:
     try:
         with _receipt_path(project).open(encoding="utf-8") as receipt:
             head = json.loads(next(receipt))
-            if head["fingerprint"] != _fingerprint(project, dataset_digest):
+            if head["settings"] != _settings_digest(project, dataset_digest):
                 return None
             if any(project.index.digest(uri) != digest for uri, digest in map(json.loads, receipt)):
                 return None
         run = project.runs.stored(head["run_id"])
-        return run if run and _is_current(project, run) else None
-    except (OSError, ValueError, KeyError, StopIteration, DamagedStore):
+        # Last, since it waits for the system's import, which goes on meanwhile.
+        return run if run and _is_current(project, run) and head["caches"] == _caches_digest(project) else None
+    except (OSError, ValueError, KeyError, StopIteration, DamagedStore, ConfigError):
         return None
 
 
@@ -104,17 +107,17 @@ def copy_table(project: Project, table: Table, source: Run, run: Run, part: str 
 def pass_on_receipt(project: Project, run: Run) -> None:
     """Make the receipt that of the run which repeated its own."""
     with suppress(OSError), _receipt_path(project).open(encoding="utf-8") as receipt:
-        _write_receipt(project, run, json.loads(receipt.readline())["fingerprint"], receipt)
+        _write_receipt(project, run, json.loads(receipt.readline()), receipt)
 
 
-def _write_receipt(project: Project, run: Run, fingerprint: str, files: IO[str]) -> None:
+def _write_receipt(project: Project, run: Run, head: dict[str, str], files: IO[str]) -> None:
     # A receipt only saves time, so a full disk is no reason to fail.
     with (
         suppress(RunStopped, OSError),
         disk.whole_file(_receipt_path(project)) as partial,
         partial.open("w", encoding="utf-8") as receipt,
     ):
-        print(json.dumps({"run_id": run.run_id, "fingerprint": fingerprint}), file=receipt)
+        print(json.dumps(head | {"run_id": run.run_id}), file=receipt)
         shutil.copyfileobj(files, receipt)
 
 
@@ -141,16 +144,19 @@ def _lists_the_same_files(project: Project, run: Run) -> bool:
     return True
 
 
-def _fingerprint(project: Project, dataset_digest: str | None) -> str:
+def _settings_digest(project: Project, dataset_digest: str | None) -> str:
     config = project.config
-    folders = [execution_folder(project, code_files(project))]
-    folders += [verdict_folder(project, evaluator) for evaluator in config.evaluators.values()]
-    # Any new entry, such as one from a stopped `--fresh` run, is a new segment.
-    caches = [(folder.name, [file.name for file in disk.parquet_files(folder)]) for folder in folders]
     settings = config.suite.model_dump(mode="json", exclude=set(_INCIDENTAL_KEYS))
     evaluators = [evaluator.version for evaluator in config.evaluators.values()]
     columns = [len(table.columns) for table in RUN_TABLES]
-    return digest_of([dataset_digest, settings, evaluators, caches, columns])
+    return digest_of([dataset_digest, settings, evaluators, columns])
+
+
+def _caches_digest(project: Project) -> str:
+    """The folders' names cover the code. Any new entry, such as one from a stopped `--fresh` run, is a new file."""
+    folders = [execution_folder(project, code_files(project))]
+    folders += [verdict_folder(project, evaluator) for evaluator in project.config.evaluators.values()]
+    return digest_of([(folder.name, [file.name for file in disk.parquet_files(folder)]) for folder in folders])
 
 
 def _receipt_path(project: Project) -> Path:

@@ -48,6 +48,9 @@ class Changes:
         return {file.position for file in self.gone if file.criterion in (None, criterion)}
 
 
+NO_CHANGES = Changes([], [], [])
+
+
 def digests_now(project: Project, files: Iterable[tuple[T, str]]) -> Iterator[tuple[T, str | None]]:
     """Each entry with its URI's digest today, or None if it cannot be read."""
     digest = project.index.digest

@@ -89,6 +89,25 @@ def test_checks_in_worker_processes_give_the_same_verdicts(tmp_path, monkeypatch
     assert all(worker._process.poll() is not None for worker in started)
 
 
+class EndsItsReader:
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+@pytest.mark.skipif(threads.CORES < 2, reason="one core needs no worker")
+def test_a_worker_that_crashes_costs_only_the_case_that_it_was_checking(tmp_path, monkeypatch):
+    ask = check_workers._Worker.ask
+
+    def fatal_for_c2(worker, request):
+        return ask(worker, dict.fromkeys(request, EndsItsReader()) if request["fits"].id == "c2" else request)
+
+    monkeypatch.setattr(check_workers._Worker, "ask", fatal_for_c2)
+    monkeypatch.setattr(check_workers, "START_AFTER_S", 0)
+    project = Catalogue(tmp_path, size=12)
+    project.evaluate()
+    assert project.verdicts("fits") == dict.fromkeys(project.ids, "pass") | {"c2": "missing"}
+
+
 @settings(max_examples=30)
 @given(st.lists(st.integers(0, 3), max_size=60), st.integers(1, 5))
 def test_results_come_in_order_through_any_lanes(hops, width):
