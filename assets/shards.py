@@ -30,7 +30,7 @@ from oloproof_pipeline.resources.broker import Broker
 from oloproof_pipeline.resources.options import BRIEF, RunOptions
 from oloproof_pipeline.resources.projects import SHARDS_IO, OpenProjects, Projects, is_on_worker
 from oloproof_pipeline.store.runs import INTERRUPTED
-from oloproof_pipeline.store.tables import OUTPUTS, VERDICTS
+from oloproof_pipeline.store.tables import VERDICTS
 
 ASK_EVERY_S = 0.5
 
@@ -166,8 +166,7 @@ def _work(context: dg.OpExecutionContext, evaluation: Evaluation, plan: ShardPla
     """Returns how many cases it did. It stops soon after the run's own process does, or another shard fails."""
     project, run = evaluation.project, plan.run
     cases, asked_at = 0, time.monotonic()
-    executed = run.work.get(OUTPUTS.name, StepSummary())
-    work = shards.work_on(project, plan.stage, run.run_id, run.criteria, plan.shard, executed)
+    work = shards.work_on(project, plan.stage, run.run_id, run.criteria, plan.shard)
     with evaluation.step(), closing(Broker(project.config)) as broker, closing(work):
         if not broker.is_alive(context.run.run_id):
             raise RunStopped(INTERRUPTED)

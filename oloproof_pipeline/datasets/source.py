@@ -22,6 +22,7 @@ from oloproof_pipeline.media import uris
 from oloproof_pipeline.records import Case
 from oloproof_pipeline.values import digest_of
 
+LARGE_FILE_BYTES = 256 * 2**20
 MAX_WARNINGS = 20
 
 
@@ -48,6 +49,11 @@ class Dataset:
             raise ConfigError("a dataset is a file or folder on this machine; download it first.")
         if not (self._path.is_dir() or self.files()):
             raise ConfigError(f"there is no file {self._entry.path} in {self._root}, and no such folder.")
+
+    def check_large_file(self) -> None:
+        """Hashing a large file takes seconds, so one that is past a limit, or no dataset, is refused first."""
+        if self._path.is_file() and self._path.stat().st_size > LARGE_FILE_BYTES:
+            next(self.cases(lambda sentence: None))
 
     def digest(self, digest_of_file: Callable[[str], str | None]) -> str | None:
         """Changes whenever the cases, or a folder's files, could. None if the dataset cannot be read."""

@@ -29,6 +29,7 @@ def preflight(project: Project) -> None:
         project.runner.code_paths()
     with config.at("dataset"):
         config.dataset.check()
+    config.dataset.check_large_file()
     project.runner.start()
     config.preflight(config.evaluators)
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from oloproof_pipeline.config.pricing import Budget
 from oloproof_pipeline.config.suite import Concurrency
 from oloproof_pipeline.engine import outputs, verdicts
 from oloproof_pipeline.engine.executions import Executions, code_files
@@ -19,7 +18,7 @@ from oloproof_pipeline.engine.judging import Judging
 from oloproof_pipeline.engine.questions import is_judge
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.evaluators.base import Evaluator
-from oloproof_pipeline.project.project import Project, StepSummary
+from oloproof_pipeline.project.project import Project
 from oloproof_pipeline.store.records import Record, frozen_cases, records
 from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.store.tables import OUTPUTS
@@ -54,15 +53,14 @@ def shards_needed(project: Project, stage: Stage, run: Run, criteria: Sequence[s
 
 
 def work_on(
-    project: Project, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard, executed: StepSummary
+    project: Project, stage: Stage, run_id: str, criteria: Sequence[str], shard: Shard
 ) -> Generator[None, None, None]:
-    """Do one shard's part, yielding after each case. Close it to stop. `executed` is what the system has cost."""
+    """Do one shard's part, yielding after each case. Close it to stop."""
     if (run := project.runs.stored(run_id)) is None:
         raise RunStopped(f"A worker does not find {run_id} in {project.store.home}. It must share the store.")
     config = project.config
     limits = {name: shard.share(limit) for name, limit in config.suite.concurrency}
-    budget = _budget_share(project, shard, executed)
-    config.suite = config.suite.model_copy(update={"concurrency": Concurrency(**limits), "budget": budget})
+    config.suite = config.suite.model_copy(update={"concurrency": Concurrency(**limits)})
     # A worker that was given up for lost may yet be alive, and must not use this shard's part of the limits too.
     with project.runs.exclusive(f"shard-{shard.index}"):
         if stage == "execute":
@@ -78,20 +76,6 @@ def work_on(
             judging = Judging(project, evaluators, rate_share=1 / shard.count, past=run.status == "completed")
             with closing(judging.verdicts(own)) as judged:
                 yield from (None for _ in judged)
-
-
-def _budget_share(project: Project, shard: Shard, executed: StepSummary) -> Budget:
-    """Shards cannot see each other's spending, so each gets an equal part of what is left."""
-    budget = project.config.suite.budget
-    share: dict[str, float] = {}
-    if budget.model_calls is not None:
-        calls = budget.model_calls - (executed.computed.total() if project.runner.called_model else 0)
-        share["model_calls"] = len(range(shard.index, calls, shard.count))
-    if budget.tokens is not None:
-        share["tokens"] = max(0, budget.tokens - executed.input_tokens - executed.output_tokens) // shard.count
-    if budget.usd is not None:
-        share["usd"] = max(0, budget.usd - (executed.cost_usd or 0)) / shard.count
-    return budget.model_copy(update=share)
 
 
 def place_of(record: Record, judges: Sequence[Evaluator]) -> int:

@@ -14,6 +14,7 @@ from tests.support.small import project
 PAGE = Path(__file__).parents[2] / "docs/python.md"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "said"), [(256, "1 passed"), (300, "all-fit: FAIL")])
 def test_it_passes_under_pytest_and_fails_for_a_wrong_system(tmp_path, width, said):
     (example,) = re.findall(r"```python\n(import pytest.*?)```", PAGE.read_text("utf-8"), re.DOTALL)

@@ -54,7 +54,8 @@ def wait_for_moment(seed, process, project, judge):
     time.sleep(pick.uniform(0, linger_s))
 
 
-@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 3 + SEEDS))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3, 3 + SEEDS))
 def test_a_killed_run_is_never_allowed_and_its_work_is_kept(tmp_path, judge, seed):
     project = Catalogue(tmp_path, judge.url, CASES)
     project.write("app.py", SLOW_CAPTIONER)

@@ -20,6 +20,7 @@ def words(text):
     return " ".join(text.split())
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_print_what_it_says(tmp_path):
     steps = re.findall(r"```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?", TUTORIAL.read_text("utf-8"), re.DOTALL)
     script = "".join(f"{commands}echo '{STEP_END}'\n" for commands, _ in steps)

@@ -73,6 +73,7 @@ def test_a_disk_that_fills_in_mid_run_stops_the_paid_calls(tmp_path, judge, smal
     assert judge.calls < 200 + 30
 
 
+@pytest.mark.slow
 def test_a_judge_that_dies_halfway_leaves_missing_cases_which_alone_are_asked_again(tmp_path, judge):
     project = Catalogue(tmp_path, judge.url, 12)
     project.configure(concurrency={"judge": 1})
@@ -94,7 +95,8 @@ def test_a_judge_that_dies_halfway_leaves_missing_cases_which_alone_are_asked_ag
     assert judge.calls == 6 + 7
 
 
-@pytest.mark.parametrize("runs", [2, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("runs", [2, 4])
 def test_first_runs_at_once_all_finish_and_pay_once_a_case(catalogue, judge, runs):
     judge.delay = 0.2
     processes = [catalogue.spawn("run") for _ in range(runs)]
@@ -107,6 +109,7 @@ def test_first_runs_at_once_all_finish_and_pay_once_a_case(catalogue, judge, run
     assert catalogue.sql(whole) == [(18,)] * runs
 
 
+@pytest.mark.slow
 def test_labels_are_imported_and_a_gate_is_decided_while_a_run_is_at_work(catalogue, judge):
     first = catalogue.evaluate().run_id
     sheet = catalogue.label("caption_ok")

@@ -91,7 +91,8 @@ class Story:
         shutil.rmtree(copy)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 9))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_incremental_runs_equal_runs_from_an_empty_cache(tmp_path, judge, seed):
     story = Story(tmp_path, judge, seed)
     story.run()

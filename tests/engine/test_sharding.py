@@ -30,8 +30,7 @@ def test_shards_fill_the_cache_and_shared_content_is_judged_once(catalogue, judg
                 list(shards.work_on(worker, stage, run_id, criteria, Shard(index, count)))
         assert shards.shards_needed(pipeline, stage, run, criteria) == 0
 
-    with Project(catalogue.root) as pipeline, pipeline.lock():
-        evaluation = Evaluation(pipeline, run_id)
+    with Project(catalogue.root) as pipeline, pipeline.lock(), Evaluation(pipeline, run_id) as evaluation:
         evaluation.freeze()
         run = pipeline.runs.stored(run_id)
         in_shards("execute", 2)

@@ -219,7 +219,7 @@ def test_a_pickled_file_carries_no_bytes_and_is_verified_again(tmp_path):
     assert inspect_picture(pickle.loads(pickled)) == facts
     saved(photo(1), tmp_path / "a.png")
     with pytest.raises(MediaChanged):
-        inspect_picture(pickle.loads(pickled))
+        pickle.loads(pickled).read()
 
 
 def test_only_a_picture_with_transparent_pixels_has_a_transparent_preview(tmp_path):

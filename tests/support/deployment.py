@@ -160,6 +160,8 @@ class Loopback:
                 pass
 
         with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            # Past the default backlog of 5, a client waits a second to connect.
+            server.socket.listen(128)
             self.url = f"http://127.0.0.1:{server.server_address[1]}"
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             try:
