@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from oloproof_pipeline.workbench.app import workbench_app
 from tests.support import clips, small
-from tests.support.browser import chromium, decoded, watched_page
+from tests.support.browser import decoded, press, watched_page
 from tests.support.galleries import LONG, Shop
 from tests.support.model_server import ModelServer
 from tests.support.served import Studio, serving
@@ -25,12 +25,6 @@ POLICY = {"rules": [{"id": "ok", "metric": "ok", "min": 0.1}]}
 PRESS_AT_ONCE = """(keys) => {
     for (const key of keys) document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -50,11 +44,6 @@ def shop(tmp_path_factory):
 
 def served(project):
     return serving(partial(workbench_app, project.root))
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def start_review(page, home, name, size=20):

@@ -10,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from oloproof_pipeline.workbench.app import workbench_app
-from tests.support.browser import chromium, decoded, watched_page
+from tests.support.browser import decoded, press
 from tests.support.checkpoints import Checkpoints
 from tests.support.projects import Folder
 from tests.support.served import Studio, serving, started
@@ -19,25 +19,6 @@ from tests.support.team import Team
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    page, problems = watched_page(browser)
-    yield page
-    page.context.close()
-    assert problems == []
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def pixels_of_both(page):

@@ -4,32 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import clips
-from tests.support.browser import chromium, decoded, plays, watched_page
+from tests.support.browser import decoded, plays, press
 from tests.support.projects import Folder
 from tests.support.served import Studio, started
 from tests.support.shipped import Example
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    page, problems = watched_page(browser)
-    yield page
-    page.context.close()
-    assert problems == []
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def test_labelling_twenty_cases_by_keyboard_validates_the_judge_and_changes_the_gate(tmp_path, page):

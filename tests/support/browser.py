@@ -56,3 +56,8 @@ def watched_page(browser, **options):
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
     return page, problems
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
