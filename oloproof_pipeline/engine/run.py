@@ -77,11 +77,13 @@ class Evaluation:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # Noted first, so that the work which is cancelled next does not pass for the cause.
+        self.error = self.error or error
         self._end_background()
         if self._receipt:
             self._receipt.close()
         if CASES in self._written:
-            self._stop(self.error or error or RunStopped("The run ended before its gate was decided."))
+            self._stop(self.error or RunStopped("The run ended before its gate was decided."))
 
     def run(self) -> RunResult:
         """Every step, in order."""
@@ -209,7 +211,7 @@ class Evaluation:
             yield run
         except BaseException as error:
             self.error = self.error or error
-            self._stop(error)
+            self._stop(self.error)
             raise
 
     def _execute(self, *, judging: bool) -> StepSummary:

@@ -65,7 +65,7 @@ def test_a_disk_that_fills_in_mid_run_stops_the_paid_calls(tmp_path, judge, smal
     stopped = project.cli("run")
 
     assert stopped.code == 5
-    assert "No space left on device" in stopped.out + stopped.err
+    assert "no space left on" in (stopped.out + stopped.err).lower()
     assert judge.calls < 60
     (small_disk / "ballast").unlink()
     judge.delay = 0

@@ -1,7 +1,6 @@
 """Input past a stated limit is refused clearly, under a cap on memory."""
 
 import json
-import os
 import struct
 import zlib
 
@@ -14,14 +13,10 @@ CAP_MB = 700
 
 def capped(project, *arguments):
     """The exit code and all that was said by a command that stayed under the cap."""
-    with (project.root / "said.txt").open("w+") as said, project.spawn(*arguments, stdout=said, stderr=said) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        said.seek(0)
-        text = said.read()
-    assert "Traceback" not in text
-    assert usage.ru_maxrss / 1024 < CAP_MB
-    return process.returncode, text
+    result, peak_mb = project.measured(*arguments)
+    assert "Traceback" not in result.err
+    assert peak_mb < CAP_MB
+    return result.code, result.out + result.err
 
 
 def sparse(path, size, head=b""):

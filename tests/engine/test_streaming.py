@@ -159,10 +159,8 @@ def test_large_outputs_are_not_held(tmp_path, judge):
     folder.write("app.py", app)
     folder.configure(evaluators=[{"type": "regex", "criterion": "ok", "field": "image", "pattern": "."}])
     for _ in range(2):
-        with folder.spawn("run", stdout=None, stderr=None) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-        assert process.returncode == 0
-        assert usage.ru_maxrss / 1024 < 800
+        result, peak_mb = folder.measured("run")
+        assert result.code == 0, result.err
+        assert peak_mb < 800
         folder.configure(slices=["metadata.none"])
     assert folder.sql("SELECT count(*) FROM outputs WHERE from_cache") == [(600,)]

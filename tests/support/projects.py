@@ -20,6 +20,14 @@ from oloproof_pipeline.engine.run import evaluate
 from oloproof_pipeline.project.project import Options, Project
 
 COMMAND = [sys.executable, "-m", "oloproof_pipeline"]
+# A process inherits its parent's peak memory, so a small one stands between the tests and the command.
+MEASURE = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+print(f"\\n{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}", end="")
+sys.exit(code)
+"""
+MEASURING = [sys.executable, "-c", MEASURE]
 
 THUMBNAILER = """
     from pathlib import Path
@@ -94,6 +102,12 @@ class Folder:
         """The real command, as a process of its own."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.root, **pipes | options)
+
+    def measured(self, *arguments):
+        """The real command's result, and its peak memory in MB."""
+        done = subprocess.run([*MEASURING, *COMMAND, *arguments], cwd=self.root, capture_output=True, text=True)
+        out, _, peak_kb = done.stdout.rpartition("\n")
+        return Result(done.returncode, out, done.stderr), int(peak_kb) / 1024
 
     def evaluate(self, config="oloproof.yaml", **options):
         """A run by the engine, without Dagster, for tests of many runs."""

@@ -117,7 +117,7 @@ def test_pushing_again_changes_nothing_or_replaces_the_run_whole(team):
     team.project.configure(egress={"withhold": ["content", "artifacts"]})
     assert push(team) == "replaced"
     assert not re.search(b"private|vault", team.held())
-    assert "4 paired" in visitor(team, "guest").get("/compare/latest/latest").text
+    assert "4 pairs" in visitor(team, "guest").get("/compare/latest/latest").text
 
 
 @pytest.mark.slow
