@@ -51,12 +51,14 @@ def write_text_project(root: Path, cases: int, source: str, judge_url: str | Non
 def write_picture_project(root: Path, cases: int) -> Path:
     """PNGs that were made elsewhere, each checked and matched with a reference."""
     match = {"type": "image_matches_reference", "criterion": "alike", "reference_field": "file"}
-    return _write_media_project(root, cases, "png", [{"type": "media_check", "criterion": "whole"}, match])
+    check = {"type": "media_check", "criterion": "whole", "max_width": PNG_SIDE}
+    return _write_media_project(root, cases, "png", [check, match])
 
 
 def write_video_project(root: Path, cases: int) -> Path:
     match = {"type": "video_matches_reference", "criterion": "alike", "reference_field": "file"}
-    return _write_media_project(root, cases, "mp4", [{"type": "video_check", "criterion": "whole"}, match])
+    check = {"type": "video_check", "criterion": "whole", "min_frame_rate": 1}
+    return _write_media_project(root, cases, "mp4", [check, match])
 
 
 def _write_media_project(root: Path, cases: int, suffix: str, evaluators: list[dict[str, Any]]) -> Path:
