@@ -85,11 +85,13 @@ def repeated_run(project: Project, dataset_digest: str | None) -> Run | None:
             head = json.loads(next(receipt))
             if head["settings"] != _settings_digest(project, dataset_digest):
                 return None
+            # This waits for the system's import, which may be long or write files. So the files are checked after it.
+            if head["caches"] != _caches_digest(project):
+                return None
             if any(project.index.digest(uri) != digest for uri, digest in map(json.loads, receipt)):
                 return None
         run = project.runs.stored(head["run_id"])
-        # Last, since it waits for the system's import, which goes on meanwhile.
-        return run if run and _is_current(project, run) and head["caches"] == _caches_digest(project) else None
+        return run if run and _is_current(project, run) else None
     except (OSError, ValueError, KeyError, StopIteration, DamagedStore, ConfigError):
         return None
 

@@ -92,3 +92,12 @@ def test_if_changed_gates_the_latest_run_under_todays_policy_without_dagster(cat
     (catalogue.root / "release.yaml").unlink()
     ok(catalogue.cli("run", "--if-changed"))
     assert catalogue.sql("SELECT count(*) FROM runs") == [(2,)]
+
+
+def test_a_file_that_changes_while_the_system_is_imported_is_noticed(catalogue):
+    slow_import = "import os, time\nif os.path.exists('late'):\n    time.sleep(0.5)\n    os.remove('thumbs/c1.png')\n"
+    catalogue.edit("app.py", "def describe", slow_import + "def describe")
+    first = catalogue.evaluate()
+    assert repeated(catalogue) == first.run_id
+    catalogue.write("late", "")
+    assert repeated(catalogue) is None
