@@ -25,7 +25,8 @@ from PIL import Image
 from timing_judge import TimingJudge
 
 from oloproof_pipeline.evaluators.base import Services, Subject
-from oloproof_pipeline.evaluators.judge.connections import Post, connections_to
+from oloproof_pipeline.evaluators.judge.connections import connections_to
+from oloproof_pipeline.evaluators.judge.http_messages import Post
 from oloproof_pipeline.evaluators.rubric_judge import RubricJudge
 from oloproof_pipeline.media.files import MediaFile
 from oloproof_pipeline.media.record import MediaItem
@@ -41,7 +42,7 @@ Call = Callable[[], object]
 
 
 @contextmanager
-def with_http_client(url: str, connections: int) -> Iterator[Call]:
+def with_httptools(url: str, connections: int) -> Iterator[Call]:
     with closing(connections_to(url)) as pool:
         yield lambda: pool.post(Post(ROUTE, {}, BODY), 60)
 
@@ -132,7 +133,7 @@ def main() -> None:
     multiprocessing.Process(target=serve, args=(options.delay, theirs), daemon=True).start()
     url = ours.recv()
     clients = {
-        "http.client": with_http_client,
+        "httptools": with_httptools,
         "aiohttp": with_aiohttp,
         "urllib3": with_urllib3,
         "httpx, a pool a thread": with_httpx_by_thread,

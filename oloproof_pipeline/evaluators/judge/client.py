@@ -8,9 +8,9 @@ from typing import Any
 from oloproof_pipeline.config.served_model import ChatModel
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
 from oloproof_pipeline.evaluators.judge import exhibits, transcription
-from oloproof_pipeline.evaluators.judge.connections import Post
 from oloproof_pipeline.evaluators.judge.endpoint import Endpoint
 from oloproof_pipeline.evaluators.judge.failures import parse, server_message
+from oloproof_pipeline.evaluators.judge.http_messages import Post
 from oloproof_pipeline.evaluators.judge.providers import (
     Attachment,
     ModelReply,

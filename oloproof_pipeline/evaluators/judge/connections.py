@@ -1,48 +1,33 @@
 """HTTP posts with a whole deadline and a cap on the reply, over connections that are kept open.
 
-A direct call uses `http.client`, which takes the least processor time (benchmarks/judge_calls.py). A call through a
-proxy uses httpx, which speaks every kind.
+A direct call uses a socket and httptools, which take the least processor time (benchmarks/judge_calls.py). A call
+through a proxy uses httpx, which speaks every kind.
 """
 
 import http.client
-import io
 import socket
 import ssl
 import threading
 import time
 import weakref
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import SplitResult, quote, urlsplit
 
-from oloproof_pipeline.network.environment import CONNECT_TIMEOUT_S, USER_AGENT, proxy_for, tls_context
+from oloproof_pipeline.evaluators.judge.http_messages import (
+    COMMON_HEADERS,
+    Post,
+    ReplyParser,
+    ReplyTooLarge,
+    Response,
+    request_bytes,
+)
+from oloproof_pipeline.network.environment import CONNECT_TIMEOUT_S, proxy_for, tls_context
 
-MAX_REPLY_BYTES = 4 * 2**20
 # Routers forget a connection that has been idle for long, without telling either end.
 _MAX_IDLE_S = 30
-_HEADERS = {"user-agent": USER_AGENT, "accept-encoding": "identity"}
-
-
-class Post(NamedTuple):
-    """`route` follows the base URL."""
-
-    route: str
-    headers: dict[str, str]
-    body: bytes
-    max_reply_bytes: int = MAX_REPLY_BYTES
-
-
-class Response(NamedTuple):
-    """The names in `headers` are lower-case."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes
-
-
-class ReplyTooLarge(OSError):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"sent a reply above the limit of {limit // 2**20} MiB")
+_DEADLINE_SLACK_S = 0.02
+_READ_BYTES = 2**16
 
 
 class ConnectFailed(OSError):
@@ -127,37 +112,34 @@ class DirectConnections:
 
 class _Connection:
     def __init__(self, base: SplitResult, tls: ssl.SSLContext | None, timeout_s: float) -> None:
-        self._http = (
+        opener = (
             http.client.HTTPSConnection(base.netloc, timeout=timeout_s, context=tls)
             if tls
             else http.client.HTTPConnection(base.netloc, timeout=timeout_s)
         )
         try:
-            self._http.connect()
+            opener.connect()
         except BaseException:
-            self._http.close()
+            opener.close()
             raise
-        self._socket: socket.socket = self._http.sock
-        self._http.sock = self._timed = _DeadlineSocket(self._socket)
+        self._socket: socket.socket = opener.sock
+        self._host = base.netloc if base.netloc.isascii() else f"{opener.host.encode('idna').decode()}:{opener.port}"
         self._used_at = time.monotonic()
         self.stays_open = False
 
     def exchange(self, target: str, post: Post, deadline: float) -> Response:
-        self._timed.deadline = deadline
-        sent_whole = True
-        try:
-            self._http.request("POST", target, post.body, _HEADERS | post.headers)
-        except (ConnectionError, ssl.SSLEOFError):
-            # A server may refuse a key or a large body without reading it. Its reply says why.
-            sent_whole = False
-        with self._http.getresponse() as reply:
-            body = reply.read(post.max_reply_bytes + 1)
-            if len(body) > post.max_reply_bytes:
-                raise ReplyTooLarge(post.max_reply_bytes)
-            if reply.length:
-                raise ConnectionError(f"the last {reply.length} bytes of the reply never came")
-        self.stays_open, self._used_at = sent_whole and not reply.will_close, time.monotonic()
-        return Response(reply.status, {name.lower(): value for name, value in reply.getheaders()}, body)
+        unsent = memoryview(request_bytes(self._host, target, post))
+        # A server may refuse a key or a large body without reading it. Its reply says why.
+        with suppress(ConnectionError, ssl.SSLEOFError):
+            while unsent:
+                self._hold_to(deadline)
+                unsent = unsent[self._socket.send(unsent) :]
+        reply = ReplyParser(post.max_reply_bytes)
+        while reply.response is None:
+            self._hold_to(deadline)
+            reply.feed(self._socket.recv(_READ_BYTES))
+        self.stays_open, self._used_at = reply.keep_alive and not unsent, time.monotonic()
+        return reply.response
 
     def is_alive(self) -> bool:
         """An idle connection has nothing to read, unless the server has closed it."""
@@ -176,46 +158,14 @@ class _Connection:
     def close(self) -> None:
         self._socket.close()
 
-
-class _DeadlineSocket:
-    """What `http.client` needs of a socket. A socket's timeout starts anew with each byte; a deadline does not."""
-
-    def __init__(self, plain: socket.socket) -> None:
-        self._socket = plain
-        self.deadline = 0.0
-
-    def sendall(self, data: bytes) -> None:
-        unsent = memoryview(data)
-        while unsent:
-            self._set_timeout()
-            unsent = unsent[self._socket.send(unsent) :]
-
-    def recv_into(self, buffer: Any) -> int:
-        self._set_timeout()
-        return self._socket.recv_into(buffer)
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_Reader(self))
-
-    def close(self) -> None:
-        """`http.client` calls this before the body of a last reply is read, so `_Connection` closes the socket."""
-
-    def _set_timeout(self) -> None:
-        left_s = self.deadline - time.monotonic()
+    def _hold_to(self, deadline: float) -> None:
+        """A socket's timeout starts anew with each byte; a deadline does not."""
+        left_s = deadline - time.monotonic()
         if left_s <= 0:
             raise TimeoutError
-        self._socket.settimeout(left_s)
-
-
-class _Reader(io.RawIOBase):
-    def __init__(self, source: _DeadlineSocket) -> None:
-        self._source = source
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._source.recv_into(buffer)
+        # Setting it is a system call, at which this thread loses the interpreter's lock.
+        if not left_s <= (self._socket.gettimeout() or 0) <= left_s + _DEADLINE_SLACK_S:
+            self._socket.settimeout(left_s)
 
 
 class ProxyConnections:
@@ -225,7 +175,7 @@ class ProxyConnections:
         from oloproof_pipeline.network.client import http_client
 
         self._base = base
-        self._client = http_client(CONNECT_TIMEOUT_S, headers=_HEADERS, max_wait_s=0)
+        self._client = http_client(CONNECT_TIMEOUT_S, headers=COMMON_HEADERS, max_wait_s=0)
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._lock = threading.Lock()
 

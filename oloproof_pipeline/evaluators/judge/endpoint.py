@@ -9,8 +9,9 @@ from oloproof_pipeline.config.served_model import ServedModel
 from oloproof_pipeline.errors import NoAnswer, RunStopped
 from oloproof_pipeline.evaluators.base import Services
 from oloproof_pipeline.evaluators.judge import failures
-from oloproof_pipeline.evaluators.judge.connections import Post, connections_to
+from oloproof_pipeline.evaluators.judge.connections import connections_to
 from oloproof_pipeline.evaluators.judge.failures import Failure
+from oloproof_pipeline.evaluators.judge.http_messages import Post
 from oloproof_pipeline.network.urls import without_secrets
 
 FIRST_BACKOFF_S = 0.5

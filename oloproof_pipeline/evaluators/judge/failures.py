@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from oloproof_pipeline.evaluators.judge.connections import ConnectFailed, ReplyTooLarge, Response
+from oloproof_pipeline.evaluators.judge.connections import ConnectFailed
+from oloproof_pipeline.evaluators.judge.http_messages import ReplyTooLarge, Response
 from oloproof_pipeline.evaluators.judge.redact import redact
 from oloproof_pipeline.network.causes import cause_of
 from oloproof_pipeline.network.retries import MAX_RETRY_AFTER_S, is_transient, retry_after_s

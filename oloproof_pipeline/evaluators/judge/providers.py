@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from oloproof_pipeline.config.served_model import ChatModel
-from oloproof_pipeline.evaluators.judge.connections import Post
+from oloproof_pipeline.evaluators.judge.http_messages import Post
 from oloproof_pipeline.media.formats import Format
 from oloproof_pipeline.values import lookup, shortened
 
