@@ -8,7 +8,7 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.labels.consensus import MEASUREMENT
 from oloproof_pipeline.labels.people import known_spelling
 from oloproof_pipeline.labels.rows import LabelRow, SampleRow, sample_rows
-from oloproof_pipeline.store.label_log import LabelKey, label_key, label_log
+from oloproof_pipeline.store.label_log import LabelKey, label_key, label_log_for_review
 from oloproof_pipeline.store.store import Store
 
 MAX_SAMPLE, MAX_NAME, MAX_NOTE = 10_000, 100, 2_000
@@ -47,7 +47,7 @@ class Queue:
     """One person's labels of one sample."""
 
     def __init__(self, store: Store, drawn: list[SampleRow], by: str) -> None:
-        self._store, self.drawn, self._log = store, drawn, label_log(store)
+        self._store, self.drawn, self._log = store, drawn, label_log_for_review(store)
         self.by = known_spelling(reviewer_name(by), self._log.people())
 
     @cached_property

@@ -11,7 +11,7 @@ from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.labels.rows import LabelTarget, SampleRow
 from oloproof_pipeline.labels.sampling import draw
 from oloproof_pipeline.project.project import Project, StepSummary
-from oloproof_pipeline.store.label_log import label_key, label_log
+from oloproof_pipeline.store.label_log import label_key, label_log_for_review
 from oloproof_pipeline.store.records import versions
 from oloproof_pipeline.store.runs import Run, Runs
 from oloproof_pipeline.store.store import Row, Store
@@ -84,7 +84,7 @@ def record_labels(store: Store, labels: Iterable[Label]) -> int:
         row |= {"passed": label.passed, "labelled_by": label.by, "note": label.note}
         rows[label_key(row)] = row | {"label_id": f"label_{secrets.token_hex(12)}"}
     with Runs(store).exclusive("labels"):
-        log = label_log(store)
+        log = label_log_for_review(store)
         new = [row for key, row in rows.items() if _said(log.latest(key)) != _said(row)]
         if new:
             log.append(new)

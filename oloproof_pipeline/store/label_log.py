@@ -6,6 +6,7 @@ kept together in a snapshot. It is only a cache, and is ignored unless every fil
 
 import os
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -16,13 +17,14 @@ import pyarrow as pa
 
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.store import disk
-from oloproof_pipeline.store.store import Row, Store, scan_file
+from oloproof_pipeline.store.store import Row, Store, revision_of, scan_file
 from oloproof_pipeline.store.tables import LABELS
 
 # The values of LABELS.current_by: criterion, content key, person and purpose.
 LabelKey = tuple[str, ...]
 
 FILES_PER_SNAPSHOT = 250
+STAMP_AGE_NS = 3 * 10**9
 
 
 def label_key(label: Mapping[str, Any]) -> LabelKey:
@@ -36,11 +38,20 @@ def label_log(store: Store) -> "LabelLog":
     return log
 
 
+def label_log_for_review(store: Store) -> "LabelLog":
+    """The same, without listing the files if nothing was written since this process's own last label."""
+    log = _log_at(store.home)
+    if not log.wrote_last():
+        log.refresh()
+    return log
+
+
 class LabelLog:
     def __init__(self, store: Store) -> None:
         self._store, self._folder = store, store.folder(LABELS, None)
         self._snapshots = store.home / "label-snapshots"
         self._lock = threading.RLock()
+        self._folder_stamp: int | None = None
         self._clear()
 
     def history(self) -> list[Row]:
@@ -69,6 +80,17 @@ class LabelLog:
         with self._store.writer(LABELS, after=last) as writer:
             for row in rows:
                 writer.add(row)
+        with self._lock:
+            if (file := writer.stored_at) and file.name not in self._names:
+                self._add(revision_of(file), file.name, list(scan_file(file)))
+            self._folder_stamp = _stamp_folder(self._folder)
+            self._snapshot_if_due()
+
+    def wrote_last(self) -> bool:
+        try:
+            return self._folder.stat().st_mtime_ns == self._folder_stamp
+        except OSError:
+            return False
 
     def refresh(self) -> None:
         with self._lock:
@@ -83,8 +105,7 @@ class LabelLog:
             for revision, name in sorted(new.items()):
                 if name not in self._names:
                     self._add(revision, name, list(scan_file(self._folder / name)))
-            if len(self._names) - self._files_in_snapshot > FILES_PER_SNAPSHOT:
-                self._save_snapshot()
+            self._snapshot_if_due()
 
     def _clear(self) -> None:
         self._names: set[str] = set()
@@ -94,6 +115,7 @@ class LabelLog:
         self._last_given: dict[LabelKey, Row] = {}
         self._last_revision = ""
         self._files_in_snapshot = 0
+        self._folder_stamp = None
 
     def _add(self, revision: str, name: str, rows: list[Row]) -> None:
         self._names.add(name)
@@ -120,7 +142,9 @@ class LabelLog:
                 self._add(revision, files[revision], its_rows)
             self._files_in_snapshot = len(by_revision)
 
-    def _save_snapshot(self) -> None:
+    def _snapshot_if_due(self) -> None:
+        if len(self._names) - self._files_in_snapshot <= FILES_PER_SNAPSHOT:
+            return
         self._files_in_snapshot = len(self._names)
         # A store that cannot be written to is still read.
         with suppress(OSError, RunStopped):
@@ -132,6 +156,15 @@ class LabelLog:
 @lru_cache(maxsize=8)
 def _log_at(home: Path) -> LabelLog:
     return LabelLog(Store(home))
+
+
+def _stamp_folder(folder: Path) -> int | None:
+    """Sets the folder's time a little back, so that even a write in the same clock tick changes it."""
+    stamp = time.time_ns() - STAMP_AGE_NS
+    with suppress(OSError):
+        os.utime(folder, ns=(stamp, stamp))
+        return stamp
+    return None
 
 
 def _by_revision(names: set[str]) -> dict[str, str]:

@@ -90,6 +90,7 @@ class Store:
         ):
             yield writer
             writer.flush()
+        writer.stored_at = new.path
 
     def write(
         self, table: Table, rows: Iterable[Mapping[str, Any]], run_id: str | None = None, part: str = "rows"

@@ -30,6 +30,7 @@ class Writer:
 
     def __init__(self, table: Table, path: Path, revision: str) -> None:
         self.rows = 0
+        self.stored_at: Path | None = None
         self._table, self._path = table, path
         self._stamps = {"revision": revision, "created_at": datetime.now(UTC)}
         self._pending: list[Mapping[str, Any]] = []

@@ -49,3 +49,20 @@ def test_a_snapshot_is_ignored_once_it_is_damaged_or_a_file_of_it_is_removed(tmp
     (snapshot,) = (tmp_path / "label-snapshots").iterdir()
     snapshot.write_bytes(b"cut short")
     assert in_a_new_process(store) == list(store.scan(LABELS))
+
+
+def test_a_label_lists_no_files_until_another_process_writes_or_removes_one(tmp_path, monkeypatch):
+    store, listed, listdir = Store(tmp_path), [], os.listdir
+    Queue(store, DRAWN, "QA").record(0, True)
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
+    Queue(store, DRAWN, "QA").record(1, True)
+    assert listed == []
+
+    other = LabelLog(store)
+    other.refresh()
+    other.append([other.history()[0] | {"passed": False}])
+    assert {index: label["passed"] for index, label in Queue(store, DRAWN, "QA").given.items()} == {1: True, 0: False}
+
+    Queue(store, DRAWN, "QA").record(2, True)
+    os.remove(store.history(LABELS)[-1])
+    assert 2 not in Queue(store, DRAWN, "QA").given
