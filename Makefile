@@ -7,21 +7,21 @@ PARTS ?= waiting peer tiny judge cores
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-seeds test-newest test-lowest lint bench constraints
+.PHONY: demo test test-slow test-seeds test-newest test-lowest lint bench bytecode constraints
 
 demo: .venv/installed
 	$(BIN)/oloproof demo
 	@echo "To have the command on your PATH first: . $(BIN)/activate"
 
-test: .venv/installed-dev
+test: .venv/installed-dev bytecode
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --quiet
 
 # Needs Chromium, Redis and PostgreSQL; .ci/run installs them.
-test-slow: .venv/installed-dev
+test-slow: .venv/installed-dev bytecode
 	$(BIN)/pytest -m "slow and not model" --numprocesses auto --maxprocesses 4 --quiet
 
 # Many more seeds of the kill test and of the random histories than CI has time for.
-test-seeds: .venv/installed-dev
+test-seeds: .venv/installed-dev bytecode
 	OLOPROOF_TEST_KILLS=60 OLOPROOF_TEST_HISTORIES=60 $(BIN)/pytest -m slow --numprocesses auto --quiet tests/e2e/test_kills.py tests/e2e/test_histories.py
 
 # The wheel without constraints.txt. Both need micromamba, which fetches the Python.
@@ -37,8 +37,12 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev .bench/installed
+bench: .venv/installed-dev .bench/installed bytecode
 	$(BIN)/python benchmarks/speed.py --peer .bench/bin/oloproof $(PARTS)
+
+# As pip does for a wheel. Where PYTHONDONTWRITEBYTECODE is set, each process would otherwise compile the source anew.
+bytecode: | $(BIN)/python
+	$(BIN)/python -m compileall -q -x examples oloproof oloproof_pipeline assets resources
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:
