@@ -41,8 +41,7 @@ class ReferenceCheck(FileCheck):
         if self.reference_file is None or uris.is_remote(self.reference_file):
             return {}
         try:
-            with uris.open_file(self._root, uris.portable(self._root, self.reference_file)) as source:
-                return {"reference_file": uris.measure(source)[0]}
+            return {"reference_file": uris.measure_file(self._root, uris.portable(self._root, self.reference_file))[0]}
         except NoAnswer as error:
             raise ValueError(f"reference_file: {error}") from error
 

@@ -81,8 +81,10 @@ class MediaFile:
                     raise MediaChanged(self.item.uri)
 
     def _read(self) -> bytes:
-        with uris.open_file(self._root, self.item.uri) as source:
+        with uris.open_file(self._root, self.item.uri, buffered=False) as source:
             data = source.read(self.item.size_bytes + 1)
+            while len(data) < self.item.size_bytes and (more := source.read(self.item.size_bytes + 1 - len(data))):
+                data += more
         if len(data) != self.item.size_bytes or digest_of_bytes(data) != self.item.digest:
             raise MediaChanged(self.item.uri)
         return data
@@ -96,6 +98,8 @@ class MediaFile:
         return spool, threading.Lock()
 
     def _head(self) -> bytes:
+        if self.item.size_bytes <= HELD_BYTES:
+            return self.read()[: formats.HEAD_BYTES]
         with self.open() as source:
             return source.read(formats.HEAD_BYTES)
 

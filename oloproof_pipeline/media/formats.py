@@ -1,7 +1,7 @@
 """File formats: their names, MIME types and signatures."""
 
+import posixpath
 import re
-from pathlib import PurePosixPath
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from oloproof_pipeline.errors import DamagedMedia, NoAnswer
@@ -89,7 +89,7 @@ _ID3 = re.compile(rb"ID3[\x02-\x04].(.)([\x00-\x7f]{4})", re.S)
 
 def by_extension(name: str) -> Format | None:
     """The format that a file's name claims."""
-    return _BY_EXTENSION.get(PurePosixPath(name).suffix.lower())
+    return _BY_EXTENSION.get(posixpath.splitext(name)[1].lower())
 
 
 def sniff(head: bytes) -> Format | None:

@@ -17,6 +17,8 @@ REMOTE_SCHEMES = ("http://", "https://", "s3://")
 S3_VERSION = "?versionId="
 
 _PLAIN = re.compile(r"(?:[\w-][\w .-]*/)*[\w-][\w .-]*")
+# Paths that need no escaping and no tidying. The standard library takes longer to say so than a file takes to open.
+_PLAIN_PATH = re.compile(r"(?:/[\w-][\w.-]*)+")
 
 
 def is_remote(uri: str) -> bool:
@@ -28,7 +30,14 @@ def local_path(root: Path, uri: str) -> str:
     if uri.startswith("file://"):
         path = _path_of(uri)
         return _as_stored(path.lstrip("/") if os.name == "nt" else path)
+    # A run asks this many times for each file, and `join` takes as long as the `stat` that follows.
+    if os.name == "posix" and not uri.startswith("/"):
+        return _as_stored(_with_separator(root) + uri)
     return _as_stored(os.path.join(root, uri))
+
+
+def _with_separator(root: Path) -> str:
+    return str(root).rstrip(os.sep) + os.sep
 
 
 def _as_stored(path: str) -> str:
@@ -58,8 +67,16 @@ def portable(root: Path, location: str) -> str:
     path = os.path.normpath(local_path(root, location))
     if "\\" in location and not os.path.exists(path):
         path = os.path.normpath(local_path(root, location.replace("\\", "/")))
-    inside = os.path.join(root, "")
+    inside = _with_separator(root)
     return path[len(inside) :].replace(os.sep, "/") if path.startswith(inside) else Path(path).as_uri()
+
+
+def absolute(root: Path, uri: str) -> str:
+    """A URI that names the same file from any folder."""
+    if is_remote(uri):
+        return uri
+    path = local_path(root, uri)
+    return f"file://{path}" if path.isascii() and _PLAIN_PATH.fullmatch(path) else Path(path).as_uri()
 
 
 def file_name(uri: str) -> str:
@@ -80,8 +97,11 @@ def signature(root: Path, uri: str) -> str | None:
     return f"{facts.st_size}:{facts.st_mtime_ns}:{facts.st_ctime_ns}:{facts.st_ino}"
 
 
-def open_file(root: Path, uri: str) -> IO[bytes]:
-    """The file as it is now, seekable and unverified. A remote one is spooled to a nameless temporary file."""
+def open_file(root: Path, uri: str, *, buffered: bool = True) -> IO[bytes]:
+    """The file as it is now, seekable and unverified. A remote one is spooled to a nameless temporary file.
+
+    One that is not `buffered` opens with fewer system calls, but a `read` may give less than was asked for.
+    """
     if is_remote(uri):
         from oloproof_pipeline.media import remote
 
@@ -89,15 +109,21 @@ def open_file(root: Path, uri: str) -> IO[bytes]:
     if _stat(root, uri).st_size > MAX_FILE_BYTES:
         raise NoAnswer("media_too_large", f"{uri} is above the limit of {MAX_FILE_BYTES // 2**30} GiB a file")
     try:
-        return open(local_path(root, uri), "rb")
+        return open(local_path(root, uri), "rb", buffering=-1 if buffered else 0)
     except OSError as error:
         raise MediaUnavailable(f"{uri} cannot be read: {error.strerror}") from error
+
+
+def measure_file(root: Path, uri: str) -> tuple[str, int]:
+    """The digest and size of a file as it is now."""
+    with open_file(root, uri, buffered=False) as source:
+        return measure(source)
 
 
 def measure(source: IO[bytes]) -> tuple[str, int]:
     """The digest and size of an open file."""
     sha256, size = hashlib.sha256(), 0
-    while block := source.read(2**20):
+    while block := source.read(2**18):
         sha256.update(block)
         size += len(block)
     return "sha256:" + sha256.hexdigest(), size
@@ -109,6 +135,8 @@ def _path_of(uri: str) -> str:
         return uri.partition(S3_VERSION)[0]
     if not uri.startswith(("http://", "https://", "file://")):
         return uri
+    if _PLAIN_PATH.fullmatch(path := uri.removeprefix("file://")):
+        return path
     try:
         return unquote(urlsplit(uri).path)
     except ValueError:

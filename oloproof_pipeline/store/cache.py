@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from oloproof_pipeline.errors import RunStopped
 from oloproof_pipeline.store.segments import Entry as Entry
-from oloproof_pipeline.store.segments import Segments, write_segment
+from oloproof_pipeline.store.segments import Segments, read_keys, write_segment
 from oloproof_pipeline.store.store import Store
 from oloproof_pipeline.values import to_json
 
@@ -71,6 +71,8 @@ class Cache:
 
     def newest(self, key: str) -> Entry | None:
         """The key's entry, even if it may not be reused."""
+        if entry := self._unsaved.get(key):
+            return entry
         with self._lock:
             return self._unsaved.get(key) or self._stored().get(key)
 
@@ -122,12 +124,15 @@ class Cache:
             segment = write_segment(self._folder, items)
             if segment is None:
                 return
+            try:
+                # Read before the lock is taken, since every lookup waits for that.
+                keys = read_keys(segment)
+            except FileNotFoundError:
+                keys = None
             with self._lock:
-                try:
-                    if not self._outdated:
-                        self._segments.add(segment)
-                except FileNotFoundError:
-                    self._outdated = True
+                self._outdated |= keys is None
+                if keys and not self._outdated:
+                    self._segments.add(keys)
                 for key, entry in items:
                     if self._unsaved[key] is entry:
                         del self._unsaved[key]

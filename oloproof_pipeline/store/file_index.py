@@ -27,8 +27,7 @@ class FileIndex:
             digest, size, known = entry.text[1:-1].split(" ", 2)
             if known == signature:
                 return digest, int(size)
-        with uris.open_file(self._root, uri) as source:
-            digest, size_bytes = uris.measure(source)
+        digest, size_bytes = uris.measure_file(self._root, uri)
         if signature and signature == uris.signature(self._root, uri):
             self._cache.put(uri, f"{digest} {size_bytes} {signature}")
             if self._cache.unsaved >= SAVE_EVERY_FILES:

@@ -57,6 +57,27 @@ class _Group:
     first: int
 
 
+class SegmentKeys(NamedTuple):
+    """`groups` has each row group's hashes of its keys, and its times."""
+
+    segment: Path
+    size_bytes: int
+    metadata: pq.FileMetaData
+    attempts: set[str]
+    groups: "list[tuple[array[int], array[int]]]"
+
+
+def read_keys(segment: Path) -> SegmentKeys:
+    size_bytes = segment.stat().st_size
+    with disk.open_parquet(segment) as source:
+        read = SegmentKeys(segment, size_bytes, source.metadata, set(), [])
+        for index in range(source.num_row_groups):
+            keys, attempts, ats = source.read_row_group(index, ["key", "attempt", "at"], use_threads=False).columns
+            read.attempts.update(attempts.to_pylist())
+            read.groups.append((array("q", map(hash, keys.to_pylist())), array("q", ats.to_pylist())))
+    return read
+
+
 class Segments:
     """The newest entry of each key, at about 100 bytes of memory a key. One thread at a time may use it."""
 
@@ -80,26 +101,23 @@ class Segments:
         while unread := sorted(set(disk.parquet_files(self._folder)) - self._sizes.keys()):
             for segment in unread:
                 try:
-                    self.add(segment)
+                    self.add(read_keys(segment))
                 except FileNotFoundError:
                     continue
 
-    def add(self, segment: Path) -> None:
+    def add(self, read: SegmentKeys) -> None:
         """Index a segment's keys."""
-        size = segment.stat().st_size
         rows, times = self._rows, self._times
-        with disk.open_parquet(segment) as source:
-            for index in range(source.num_row_groups):
-                keys, attempts, ats = source.read_row_group(index, ["key", "attempt", "at"], use_threads=False).columns
-                first = len(times)
-                self._groups.append(_Group(segment, source.metadata, index, first))
-                self._firsts.append(first)
-                self.attempts.update(attempts.to_pylist())
-                times.extend(ats.to_pylist())
-                for row, key in enumerate(map(hash, keys.to_pylist()), first):
-                    if times[rows.setdefault(key, row)] < times[row]:
-                        rows[key] = row
-        self._sizes[segment] = size
+        for index, (keys, ats) in enumerate(read.groups):
+            first = len(times)
+            self._groups.append(_Group(read.segment, read.metadata, index, first))
+            self._firsts.append(first)
+            times.extend(ats)
+            for row, key in enumerate(keys, first):
+                if times[rows.setdefault(key, row)] < times[row]:
+                    rows[key] = row
+        self.attempts |= read.attempts
+        self._sizes[read.segment] = read.size_bytes
 
     def get(self, key: str) -> Entry | None:
         while (row := self._rows.get(hash(key))) is not None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from oloproof_pipeline.errors import ConfigError, MediaChanged, NoAnswer, RunStopped
@@ -32,7 +32,7 @@ class ChildHost:
         self._root, self._target = root, target
         # May be changed until the first call.
         self.one_at_a_time = one_at_a_time
-        self._measure = measure or self._hash_file
+        self._measure = measure or partial(uris.measure_file, root)
         self._digest_as_read = lru_cache(maxsize=2**14)(self._digest_if_unchanged)
         self._child: ChildProcess | None = None
         self._checked_child: ChildProcess | None = None
@@ -144,10 +144,6 @@ class ChildHost:
         except NoAnswer:
             digest = None
         return digest if file_stamp(uris.local_path(self._root, uri)) == stamp else CHANGED_SINCE_READ
-
-    def _hash_file(self, uri: str) -> tuple[str, int]:
-        with uris.open_file(self._root, uri) as source:
-            return uris.measure(source)
 
 
 class _SharedLock:

@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ OUTPUT_FOLDER = "oloproof-outputs"
 MAX_ITEMS = 10_000
 
 Item = MediaItem | Mapping[str, Any]
+
+_folder = lru_cache(maxsize=1)(Path)
 
 
 class CaseRecorder:
@@ -96,17 +98,19 @@ def media_file(
     duration_s: float | None = None,
 ) -> MediaItem:
     """A reference to a local file as it is now. The type comes from the extension, else from the bytes."""
-    here = Path.cwd()
+    here = _folder(os.getcwd())
     uri = uris.portable(here, os.fspath(path))
-    with uris.open_file(here, uri) as source:
-        mime_type = mime_type or type_of(uri, source.read(formats.HEAD_BYTES))
-        source.seek(0)
+    named = formats.by_extension(uris.file_name(uri))
+    mime_type = mime_type or (named and named.mime_type)
+    with uris.open_file(here, uri, buffered=not mime_type) as source:
+        if not mime_type:
+            mime_type = type_of(uri, source.read(formats.HEAD_BYTES))
+            source.seek(0)
         digest, size = uris.measure(source)
-    file = Path(uris.local_path(here, uri))
     return MediaItem.model_validate(
         {
             "mime_type": mime_type,
-            "uri": uri if uris.is_remote(uri) else file.as_uri(),
+            "uri": uris.absolute(here, uri),
             "digest": digest,
             "size_bytes": size,
             "role": role,

@@ -1,7 +1,10 @@
 """A file is found however its accents are encoded."""
 
 import os
+import random
 import unicodedata
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -53,3 +56,15 @@ def test_a_decomposed_file_is_evaluated_and_its_change_is_noticed(tmp_path):
 def test_a_name_that_no_file_can_have(tmp_path):
     with pytest.raises(MediaUnavailable, match=r"'é\\x00.png' cannot be read: no file can have that name"):
         uris.signature(tmp_path, "é\0.png")
+
+
+def test_the_quick_ways_with_plain_paths_agree_with_the_standard_library():
+    pick = random.Random(0)
+    pieces = ["a", "B7", "_", "-", ".", "..", "/", "/", " ", "%20", "#", "?", "~", "é", ".png", "\n"]
+    for _ in range(3000):
+        root = Path(pick.choice(["/", "/data", "/my data"]))
+        name = "".join(pick.choices(pieces, k=pick.randint(1, 5)))
+        path = os.path.join(root, name)
+        assert Path(uris.local_path(root, name)) == Path(path)
+        assert uris.absolute(root, name) == Path(path).as_uri()
+        assert Path(uris.local_path(root, f"file://{path}")) == Path(unquote(urlsplit(f"file://{path}").path))
