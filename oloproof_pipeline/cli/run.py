@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from oloproof_pipeline.cli import run_output
 from oloproof_pipeline.cli.console import complain, say_json
 from oloproof_pipeline.cli.options import (
     DEFAULT_CONFIG,
@@ -19,8 +18,6 @@ from oloproof_pipeline.cli.options import (
     opened,
     reporting,
 )
-from oloproof_pipeline.deploy.running import find_baseline, run_project, split_policy
-from oloproof_pipeline.engine.dry_run import cost_of, estimate_run
 from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.network.urls import without_secrets
 from oloproof_pipeline.project.project import Project
@@ -74,6 +71,11 @@ def run(
         if dry_run:
             _say_estimate(project, against, as_json=as_json)
             return
+        project.runner.start()
+        # Imported only now, while the system's process starts on another core.
+        from oloproof_pipeline.cli import run_output
+        from oloproof_pipeline.deploy.running import run_project
+
         result = run_project(project, against=against, if_changed=if_changed)
         project.progress.end()
         if result.stop_reason:
@@ -87,6 +89,10 @@ def run(
 
 
 def _say_estimate(project: Project, against: str | None, *, as_json: bool) -> None:
+    from oloproof_pipeline.cli import run_output
+    from oloproof_pipeline.deploy.running import find_baseline, split_policy
+    from oloproof_pipeline.engine.dry_run import cost_of, estimate_run
+
     if against:
         find_baseline(project, against)
         split_policy(project)

@@ -1,5 +1,6 @@
 """`oloproof run`: a Dagster run in this process, whose paid work begins while Dagster is still being imported."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -7,15 +8,15 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from oloproof_pipeline.engine.cases import preflight
 from oloproof_pipeline.engine.run import Evaluation, RunResult
 from oloproof_pipeline.errors import ConfigError, OloproofError, RunStopped
 from oloproof_pipeline.project.project import Project, stop_reason
 from oloproof_pipeline.release.gating import STOPPED, GateReport
 
-# Dagster and the engine both import these. Two threads that import one package at once can deadlock.
-_SHARED_IMPORTS = ("asyncio", "http.client", "ssl")
-SWITCH_INTERVAL_S = 0.0002
+# Dagster and the engine both import the first three, and two threads that import one package at once can deadlock.
+# Dagster's SQLAlchemy fills the time in which the system's process starts.
+_EARLY_IMPORTS = ("asyncio", "http.client", "ssl", "sqlalchemy")
+SWITCH_INTERVAL_S = 0.001
 
 
 def team_dagster_home() -> Path | None:
@@ -29,8 +30,7 @@ def team_dagster_home() -> Path | None:
 
 
 def run_in_dagster(project: Project) -> RunResult:
-    """The result, also of a run that began and was stopped."""
-    preflight(project)
+    """The result, also of a run that began and was stopped. Call `preflight` first."""
     team_dagster_home()
     with project.lock():
         # Made under the lock, so that ids are in the order of the work.
@@ -48,11 +48,12 @@ def run_in_dagster(project: Project) -> RunResult:
 def _materialise(evaluation: Evaluation) -> None:
     on_workers = _needs_workers(evaluation.project)
     if not on_workers:
+        with _without_garbage_collection():
+            for name in _EARLY_IMPORTS:
+                import_module(name)
         evaluation.freeze()
-        for name in _SHARED_IMPORTS:
-            import_module(name)
         evaluation.execute_in_background()
-    with _sharing_the_interpreter():
+    with _sharing_the_interpreter(), _without_garbage_collection():
         from oloproof_pipeline.deploy import launch
 
     launch.materialise(evaluation, on_workers=on_workers)
@@ -81,6 +82,20 @@ def _sharing_the_interpreter() -> Iterator[None]:
         yield
     finally:
         sys.setswitchinterval(interval)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """For the first import of Dagster. Its objects live to the end, and scanning them takes a tenth of a short run."""
+    if "dagster" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _stopped(evaluation: Evaluation, error: BaseException) -> RunResult:

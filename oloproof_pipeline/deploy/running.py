@@ -18,14 +18,14 @@ from oloproof_pipeline.store.tags import add_tag
 
 def run_project(project: Project, *, against: str | None = None, if_changed: bool = False) -> RunResult:
     if against is None:
-        return (_gate_latest(project) if if_changed else None) or run_in_dagster(project)
+        return _run_or_gate(project, if_changed=if_changed)
     # Found first, since the new run may take its name.
     baseline = find_baseline(project, against)
     comparison_policy = split_policy(project)
     # A blocked run must not take its baseline's name, or the same command would then allow it.
     tags = project.options.tags
     project.options = replace(project.options, tags=tuple(tag for tag in tags if tag != against))
-    result = (_gate_latest(project, unless=baseline) if if_changed else None) or run_in_dagster(project)
+    result = _run_or_gate(project, if_changed=if_changed, baseline=baseline)
     if result.stop_reason:
         return result
     run = result.report.run
@@ -56,9 +56,14 @@ def find_baseline(project: Project, name: str) -> Run:
     return baseline
 
 
-def _gate_latest(project: Project, unless: Run | None = None) -> RunResult | None:
-    """The latest run, decided again, if a new one would only repeat it."""
+def _run_or_gate(project: Project, *, if_changed: bool, baseline: Run | None = None) -> RunResult:
     preflight(project)
+    gated = _gate_latest(project, unless=baseline) if if_changed else None
+    return gated or run_in_dagster(project)
+
+
+def _gate_latest(project: Project, unless: Run | None) -> RunResult | None:
+    """The latest run, decided again, if a new one would only repeat it."""
     with project.lock():
         run = unchanged.repeated_run(project, project.config.dataset.digest(project.index.digest))
         own = (other for other in project.runs.newest_first() if other.config == project.config_name)

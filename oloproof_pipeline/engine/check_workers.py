@@ -19,6 +19,8 @@ from oloproof_pipeline.threads import CORES
 # A worker takes about half a second to import its codecs, which a few quick cases would not win back.
 START_AFTER_S = 1.0
 START_AT_BACKLOG = 64
+# Started before the first case of a run that will need them, while the other cores have nothing to do.
+EARLY_WORKERS = 2
 # A worker's next case waits in its pipe, so that it is not idle while a reply is stored.
 CASES_PER_WORKER = 2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -86,6 +88,12 @@ class CheckWorkers:
             self._free_places.put(place % CORES)
         self._lock = threading.Lock()
         self._closed = False
+
+    def expect(self, cases: int) -> None:
+        """Say that so many cases will need a check."""
+        if CORES > 1 and cases >= START_AT_BACKLOG:
+            for number in range(EARLY_WORKERS):
+                self._worker(number)
 
     def check(self, request: CheckRequest) -> CheckReply:
         worthwhile = self._workers or self._spent_s >= START_AFTER_S or self._backlog() >= START_AT_BACKLOG

@@ -57,6 +57,11 @@ class Judging:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def expect(self, cases: int) -> None:
+        """Say how many cases will come. Call it inside `with`."""
+        if any(evaluator.processor_bound for evaluator in self._questions.never_asked()):
+            self._workers.expect(cases)
+
     @property
     def awaiting_first_reply(self) -> int | None:
         """How many cases wait for a judge. None once the judges have answered one, or if there are none."""
@@ -144,13 +149,13 @@ class Judging:
 
     def _subject(self, question: Question, files: dict[MediaItem, MediaFile]) -> Subject:
         def file(item: MediaItem) -> MediaFile:
-            return files.setdefault(item, MediaFile(item, self._project.root))
+            return files.get(item) or files.setdefault(item, MediaFile(item, self._project.root))
 
         record, reference = question.record, question.reference
         seen = tuple(file(item) for item in record.media if question.evaluator.sees(item))
         case = record.case
-        subject = Subject(case.id, case.input, case.expected, record.output, case.metadata, seen)
-        return replace(subject, reference=file(reference)) if reference else subject
+        reference_file = file(reference) if reference else None
+        return Subject(case.id, case.input, case.expected, record.output, case.metadata, seen, reference_file)
 
     def _ask_judge(self, question: Question, subject: Subject) -> None:
         evaluator, spending = question.evaluator, self._project.spending

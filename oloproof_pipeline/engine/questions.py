@@ -86,6 +86,10 @@ class Questions:
         lost = self._lost_files(record)
         return [self._ask(Question(evaluator, cache, record), lost) for evaluator, cache in self._asked]
 
+    def never_asked(self) -> list[Evaluator]:
+        """The evaluators that have no stored verdict at all."""
+        return [evaluator for evaluator, cache in self._asked if not cache.has_earlier_work]
+
     def any_remote(self, record: Record) -> bool:
         references = (evaluator.reference_of(record.case.expected) or "" for evaluator, _ in self._asked)
         return any(uris.is_remote(item.uri) for item in record.media) or any(map(uris.is_remote, references))

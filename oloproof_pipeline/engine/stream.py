@@ -43,6 +43,7 @@ def stream(
         tables = VerdictTables(project, run.run_id, evaluators, stack, receipt)
         writer = stack.enter_context(project.store.writer(OUTPUTS, run.run_id))
         judging = stack.enter_context(Judging(project, evaluators))
+        judging.expect(run.rows)
 
         def judge(output: Output) -> Job[tuple[Output, list[Score]]]:
             return judging.job(output.record, lambda scores: (output, scores))

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from oloproof_pipeline.records import Case, Output, Score
 from oloproof_pipeline.store.store import Row, Store
@@ -90,6 +89,9 @@ def as_reused(rows: pa.Table) -> pa.Table:
     """Outputs or verdicts as a later run would write them, had it found each in the cache."""
     if "cache_key" not in rows.column_names:
         return rows
+    # It takes 20 ms to import, which `gate` and `run --if-changed` can save.
+    import pyarrow.compute as pc
+
     cached = pc.is_valid(rows["cache_key"])
     changed = {"from_cache": cached, "cost_usd": pc.if_else(cached, 0.0, rows["cost_usd"])}
     return pa.table({name: changed.get(name, rows[name]) for name in rows.column_names})
