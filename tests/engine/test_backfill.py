@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import small
 from tests.support.deployed import Thumbnails
 
 
@@ -71,3 +72,25 @@ def test_a_replaced_input_does_not_stop_the_backfill_of_a_judge_that_never_sees_
     assert (result.code, run["error"], run["computed"], judge.calls) == (0, None, 6, 12)
     # The run's own gate still rests on the old photo.
     assert run["release_action"] == "BLOCK"
+
+
+def test_a_score_is_backfilled_gated_and_graded_again_without_new_work(tmp_path):
+    heard = {"a": "one two three four", "b": "one two tree four", "c": "one"}
+    cases = [{"id": name, "input": text, "expected": {"text": heard["a"]}} for name, text in heard.items()]
+    any_text = {"type": "regex", "criterion": "ok", "pattern": "one"}
+    project = small.project(tmp_path, "def f(case): return {'text': case}", cases, any_text)
+    run_id = project.evaluate().run_id
+    wer = {"type": "error_rate", "criterion": "wer", "field": "text", "expected_field": "text", "pass_at_most": 0.5}
+    project.configure(evaluators=[any_text, wer])
+    project.write("release.yaml", {"rules": [{"id": "wer", "metric": "wer.pass_rate", "max_failures": 0}]})
+    project.write("app.py", "raise SystemExit('never imported')")
+
+    (done,) = project.cli("backfill", "--criterion", "wer", "--json").json["runs"]
+    assert (done["run_id"], done["computed"], done["release_action"]) == (run_id, 3, "BLOCK")
+    scores = project.sql("SELECT case_id, score, status FROM verdicts WHERE criterion = 'wer' ORDER BY case_id")
+    assert scores == [("a", 0, "pass"), ("b", 0.25, "pass"), ("c", 0.75, "fail")]
+    assert project.sql("SELECT estimate FROM metrics WHERE metric = 'wer'") == [(pytest.approx(4 / 12),)]
+
+    project.configure(evaluators=[any_text, wer | {"pass_at_most": 0.8}])
+    (done,) = project.cli("backfill", "--criterion", "wer", "--json").json["runs"]
+    assert (done["computed"], done["release_action"]) == (0, "ALLOW")
