@@ -91,6 +91,8 @@ def measure(address, server, run_ids):
             assert page.text.count('<li class="card"') == 24
             return 1000 * (sum(server.cpu_times()[:2]) - before)
 
+        firsts = " | ".join(f"{milliseconds(size, ''):,.0f} ms" for size in SIZES)
+        print(f"| The run's first request | {firsts} |")
         for name, query in QUERIES.items():
             medians = (statistics.median(milliseconds(size, query) for _ in range(REPEATS)) for size in SIZES)
             print(f"| {name} | " + " | ".join(f"{median:,.0f} ms" for median in medians) + " |")

@@ -100,6 +100,13 @@ class Store:
                 writer.add(row)
         return writer
 
+    def file_names(self, table: Table, run_id: str | None = None) -> set[str]:
+        """They differ whenever the rows could. Far quicker than `history`."""
+        try:
+            return set(os.listdir(self.folder(table, run_id)))
+        except FileNotFoundError:
+            return set()
+
     def history(self, table: Table, run_id: str | None = None) -> list[Path]:
         """Every file, oldest first."""
         return sorted(disk.parquet_files(self.folder(table, run_id)), key=revision_of)

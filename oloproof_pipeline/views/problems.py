@@ -94,8 +94,7 @@ class Problems:
 
     def all_worst_first(self) -> list[int]:
         """`worst_first`, and then the other positions, from the worst score to the best."""
-        first = self.worst_first()
-        return first + self._by_score(set(self.every_position).difference(first))
+        return list(self._all_worst_first)
 
     @property
     def every_position(self) -> range:
@@ -120,6 +119,11 @@ class Problems:
             return metric
         criteria = self._criteria_behind.get(metric, ())
         return criteria[0] if len(criteria) == 1 else None
+
+    @cached_property
+    def _all_worst_first(self) -> list[int]:
+        first = self.worst_first()
+        return first + self._by_score(set(self.every_position).difference(first))
 
     @cached_property
     def _criteria_behind(self) -> dict[str, Sequence[str]]:

@@ -12,6 +12,7 @@ from oloproof_pipeline.store.runs import Run
 from oloproof_pipeline.views import gallery
 from oloproof_pipeline.views.cases import replicate_views
 from oloproof_pipeline.views.problems import Problems
+from oloproof_pipeline.views.recent_problems import recent_problems
 from oloproof_pipeline.views.search import position_of
 from oloproof_pipeline.workbench import comparisons, runs
 from oloproof_pipeline.workbench.site import Site
@@ -41,7 +42,7 @@ def case_page(visit: Visit[Site]) -> Response:
     if position is None or position >= run.rows:
         return find_case(visit)
     view, report = visit.case(run, position), stored_report(visit.store, run).report
-    problems = Problems(visit.store, report, visit.site.changes(report))
+    problems = recent_problems(visit.store, report, visit.site.changes(report))
     compared = bool(visit.values.get("baseline"))
     return visit.render(
         "case.html",

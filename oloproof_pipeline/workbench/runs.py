@@ -16,6 +16,7 @@ from oloproof_pipeline.views.blockers import blockers_of
 from oloproof_pipeline.views.cases import replicate_views
 from oloproof_pipeline.views.judges import judges_of
 from oloproof_pipeline.views.problems import Problems
+from oloproof_pipeline.views.recent_problems import recent_problems
 from oloproof_pipeline.workbench import freshness
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import Visit, link
@@ -36,7 +37,7 @@ def run_page(visit: Visit[Site]) -> Response:
     run = visit.run()
     stored = stored_report(visit.store, run)
     report = stored.report
-    problems = Problems(visit.store, report, visit.site.changes(report))
+    problems = recent_problems(visit.store, report, visit.site.changes(report))
     page = visit.paged(gallery.select_cases(visit.store, problems, gallery_filters(visit, problems)), CASES_A_PAGE)
     filters = {name: visit.values.get(name) for name in FILTERS}
     return visit.render(

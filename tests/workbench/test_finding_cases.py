@@ -117,9 +117,11 @@ def test_cases_that_were_labelled_failing_are_marked_and_listed(tmp_path, judge)
     project = small.judged(tmp_path, judge, {f"g{number}": "good" for number in range(10)}, policy)
     assert small.code(project) == 0
     failing = ["g1", "g4", "g7"]
-    small.ok(project.cli("labels", "import", project.label("ok", lambda name: name not in failing)))
-    assert project.cli("gate", "latest").code == 1
     with workbench(project) as web:
+        assert gallery_ids(web.get(RUN, params={"status": "fail"})) == []
+        small.ok(project.cli("labels", "import", project.label("ok", lambda name: name not in failing)))
+        assert gallery_ids(web.get(RUN, params={"status": "fail"})) == failing
+        assert project.cli("gate", "latest").code == 1
         assert gallery_ids(web.get(RUN, params={"status": "fail"})) == inspected(project) == failing
         assert not set(failing) & set(gallery_ids(web.get(RUN, params={"status": "pass"})))
         assert [web.get(RUN).text.count(mark) for mark in ("ok labelled fail", "All pass")] == [3, 7]
