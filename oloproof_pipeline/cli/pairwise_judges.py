@@ -11,6 +11,7 @@ from oloproof_pipeline.gate.wording import rate_text
 from oloproof_pipeline.preferences import validation, wording
 from oloproof_pipeline.preferences.validation import PairwiseVersion
 from oloproof_pipeline.project.project import Project
+from oloproof_pipeline.views.pairwise_judges import pairwise_records
 
 TYPE = "pairwise_judge"
 
@@ -24,9 +25,8 @@ def named(project: Project, name: str) -> PairwiseVersion | None:
 
 def listed(project: Project) -> Iterator[tuple[dict[str, Any], tuple[str, str, str, str, str, str]]]:
     """Each version as JSON, and as a row of the table."""
-    for version in validation.pairwise_versions(project.store):
-        confusion = validation.confusion_of(validation.checked_pairs(project.store, version))
-        agreement = assess(confusion, project.policy.policy)
+    for record in pairwise_records(project.store, project.policy.policy):
+        version, agreement = record.version, record.agreement
         names = {"criterion": version.criterion, "version": version.evaluator_version, "type": TYPE}
         entry = names | {"status": version.status, "configured": False, "agreement": asdict(agreement)}
         agreed = rate_text(agreement.agreement) if agreement.labelled else "-"

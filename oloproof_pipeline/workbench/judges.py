@@ -6,6 +6,7 @@ from starlette.responses import Response
 from oloproof_pipeline.labels.index import LabelIndex
 from oloproof_pipeline.labels.rows import EvaluatorRow, evaluator_rows
 from oloproof_pipeline.views.judges import JudgeRecord, judge_record, labelled_views
+from oloproof_pipeline.views.pairwise_judges import pairwise_records
 from oloproof_pipeline.workbench.site import Site
 from oloproof_pipeline.workbench.visit import S, Visit
 
@@ -13,7 +14,8 @@ CASES_A_PAGE = 10
 
 
 def judge_list(visit: Visit[Site]) -> Response:
-    return visit.render("judges.html", records=_records(visit, _judges(visit)))
+    pairwise = pairwise_records(visit.store, visit.site.policy())
+    return visit.render("judges.html", records=_records(visit, _judges(visit)), pairwise=pairwise)
 
 
 def judge_page(visit: Visit[Site]) -> Response:
