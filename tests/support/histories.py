@@ -27,11 +27,10 @@ APP = """
         if case["photo"] == os.environ.get("FAILING_PHOTO"):
             raise RuntimeError("the service is down")
         with Image.open(case["photo"]) as photo:
-            shade = "dark" if photo.getpixel((0, 0))[0] < 50 else "light"
             thumbnail = current_case().output_dir / "thumbnail.png"
             photo.resize((model.WIDTH, 8)).save(thumbnail)
         current_case().media([media_file(case["photo"], role="input"), media_file(thumbnail)])
-        return {"caption": f"{Path('prompt.txt').read_text()} {shade}"}
+        return {"caption": Path("prompt.txt").read_text()}
 """
 CHECKS = """
     from pathlib import Path
@@ -91,6 +90,17 @@ class History:
     def faults(self):
         """Why a release of the files as they are now must be blocked."""
         return self.faults_of(self.state())
+
+    @property
+    def verdicts(self):
+        """Whether each criterion passes each case, on the files as they are now."""
+        passes = {
+            "fits": lambda photo: self.width <= self.max_width,
+            "named": lambda photo: self.word == "Good",
+            "licensed": lambda photo: photo.licence == "free",
+            "lit": lambda photo: photo.red not in DARK,
+        }
+        return {(name, case): passes[name](photo) for name in CRITERIA for case, photo in self.photos.items()}
 
     def state(self):
         return State(copy.deepcopy(list(self.photos.values())), self.width, self.max_width, self.word)
@@ -208,7 +218,7 @@ class History:
         self.labelled_failing |= {state.content(photo) for photo in state.photos if photo.red not in LIGHT}
 
     def restore_judge(self):
-        self.judge.decide = lambda request: "dark" not in request.output["caption"]
+        self.judge.decide = lambda request: _red_of(request.images[0]) not in DARK
 
     def break_judge(self):
         status = self.random.choice([401, 400])
@@ -259,6 +269,11 @@ class History:
             self.folder.write(name, content)
             if before:
                 os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _red_of(data):
+    with Image.open(io.BytesIO(data)) as picture:
+        return picture.getpixel((0, 0))[0]
 
 
 def _bitmap(red):

@@ -17,6 +17,7 @@ from tests.support.served import workbench
 GRAVITY = ["ALLOW", "WARN", "BLOCK"]
 ACTIONS = "SELECT run_id, release_action FROM decisions UNION SELECT run_id, release_action FROM comparisons"
 GATE = "SELECT DISTINCT exit_code FROM decisions WHERE run_id = ?"
+PASSED = "SELECT criterion, case_id, status = 'pass' FROM verdicts WHERE run_id = ? AND status <> 'missing'"
 
 
 class Player:
@@ -196,6 +197,9 @@ class Player:
         self._note(run_id)
         ((stored,),) = self.folder.sql(GATE, run_id)
         assert code in (None, stored)
+        # A stale verdict would not show in the gate while another fault blocks it.
+        passed = {(name, case): passed for name, case, passed in self.folder.sql(PASSED, run_id)}
+        assert passed.items() <= self.history.verdicts.items()
         if stored == 0:
             assert self.history.faults == []
             assert self.history.new_store().evaluate().report.outcome.exit_code == 0
