@@ -44,6 +44,10 @@ class Player:
             history.label(self._note(self.folder.evaluate().run_id))
         self.cli("evaluators", "validate", "lit", "--by", "generated", codes=[0])
         self.cli("gate", "latest", codes=[0])
+        # Random steps too seldom edit the one file that only an evaluator reads.
+        history.edit("licence")
+        self._ran(self.folder.evaluate().run_id)
+        history.mend()
 
     def edit(self):
         self.history.edit()
