@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -92,6 +93,7 @@ def side_by_side(bench: Bench, cases: int, changed: int) -> None:
         *([f"{changed} cases changed"] if changed else []),
     )
     times: dict[str, dict[str, list[Timing]]] = {step: {tool: [] for tool in tools} for step in steps}
+    floor_times: defaultdict[str, list[Timing]] = defaultdict(list)
     with TimingJudge() as judge:
         for repeat in range(bench.repeats):
             for turn, (tool, command) in enumerate(tools.items()):
@@ -106,13 +108,32 @@ def side_by_side(bench: Bench, cases: int, changed: int) -> None:
                     taken.append(run(root, judge, changed if command == OURS else None, command=command))
                 for step, timing in zip(steps, taken, strict=True):
                     times[step][tool].append(timing)
+            for name, timing in floors(bench, root, judge).items():
+                floor_times[name].append(timing)
     for step, by_tool in times.items():
         ours, *peers = by_tool.values()
         ratios = [f"ratio {median(peer) / median(ours):.2f}" for peer in peers if not any(t.exit_code for t in peer)]
         print(f"{cases:,} cases, {step}:", " | ".join([*(f"{t} {shown(by_tool[t])}" for t in tools), *ratios]))
+    profiled = {f"{step}, {tool}": times[step][tool] for step in steps[:2] for tool in tools} | floor_times
+    for name, timings in profiled.items():
+        print(f"{cases:,} cases, {name}: {shown(timings)}; processor time: {processor_time(timings)}")
     if changed:
         ratio = median(times[steps[-1]]["this project"]) / median(times["nothing changed"]["this project"])
         print(f"{changed} cases changed: {changed} judge calls, in {ratio:.2f} times the unchanged run")
+
+
+def floors(bench: Bench, root: Path, judge: TimingJudge) -> dict[str, Timing]:
+    """The work that no tool can avoid, and an empty Dagster run."""
+    here = Path(__file__).parent
+    return {
+        "the files alone": timed([sys.executable, here / "floor_files.py", judge.url], root),
+        "Dagster alone": timed([sys.executable, here / "floor_dagster.py", bench.folder / "dagster"], root),
+    }
+
+
+def processor_time(timings: list[Timing]) -> str:
+    kinds = timings[0].processor_s
+    return ", ".join(f"{kind} {statistics.median(t.processor_s[kind] for t in timings):.1f} s" for kind in kinds)
 
 
 def waiting(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-"""The wall time and peak memory of a whole command, with the processes that it starts."""
+"""The wall time, processor time and peak memory of a whole command, with the processes that it starts."""
 
 import itertools
 import os
@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,6 +26,7 @@ class Timing:
     peak_mb: float
     exit_code: int
     output: str
+    processor_s: Counter[str]
 
 
 def timed(command: Sequence[str | Path], folder: Path, cores: int | None = None) -> Timing:
@@ -36,30 +38,34 @@ def timed(command: Sequence[str | Path], folder: Path, cores: int | None = None)
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         ended = threading.Event()
-        peak = sampler.submit(_peak_resident, process.pid, ended)
+        sampled = sampler.submit(_sample, process.pid, ended)
         process.wait()
         seconds = time.perf_counter() - began
         ended.set()
         output.seek(0)
-        return Timing(seconds, peak.result() / 1e6, process.returncode, output.read())
+        peak, processor_s = sampled.result()
+        return Timing(seconds, peak / 1e6, process.returncode, output.read(), processor_s)
 
 
-def _peak_resident(pid: int, ended: threading.Event) -> int:
-    peak, processes = 0, []
+def _sample(pid: int, ended: threading.Event) -> tuple[int, Counter[str]]:
+    """The peak of resident bytes, and the processor's seconds by kind of process."""
+    peak, kinds, used = 0, {}, {}
     for sample in itertools.count():
         # Finding the children reads every process of the machine, with cycles that the timed command then lacks.
         if sample < SAMPLES_PER_SEARCH or sample % SAMPLES_PER_SEARCH == 0:
             with suppress(psutil.NoSuchProcess):
                 top = psutil.Process(pid)
-                processes = [top, *top.children(recursive=True)]
-        peak = max(peak, sum(map(_resident, processes)))
+                kinds = {top: "own"} | {child: _kind(child) for child in top.children(recursive=True)}
+        resident = 0
+        for process, kind in kinds.items():
+            with suppress(psutil.NoSuchProcess):
+                resident += process.memory_info().rss
+                used[process.pid] = kind, sum(process.cpu_times()[:2])
+        peak = max(peak, resident)
         if ended.wait(SAMPLE_EVERY_S):
             break
-    return peak
+    return peak, sum((Counter({kind: seconds}) for kind, seconds in used.values()), Counter())
 
 
-def _resident(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.NoSuchProcess:
-        return 0
+def _kind(child: psutil.Process) -> str:
+    return "system" if "oloproof_pipeline.usercode.worker" in child.cmdline() else "workers"
