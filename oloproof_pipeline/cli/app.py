@@ -8,7 +8,7 @@ from importlib import import_module
 
 import typer
 
-from oloproof_pipeline.cli.console import complain
+from oloproof_pipeline.cli.console import complain, say
 from oloproof_pipeline.errors import OloproofError, RunStopped, described
 
 # Each command's module holds a function of its name, or for a group a Typer app. Only the one in use is imported.
@@ -79,7 +79,7 @@ def _version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print("oloproof-pipeline", version("oloproof-pipeline"))
+        say(f"oloproof-pipeline {version('oloproof-pipeline')}")
         raise typer.Exit
 
 

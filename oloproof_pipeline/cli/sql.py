@@ -34,6 +34,8 @@ def sql(
         raise ConfigError("Give --json or --csv, not both.")
     with opened(config) as project, project.connect() as connection, answer(connection, query) as (names, rows):
         (_say_json if as_json else _say_csv if as_csv else _say_rows)(names, rows)
+    # A full disk must be an error here, not a short file after exit 0.
+    sys.stdout.flush()
 
 
 def _say_rows(names: list[str], rows: Rows) -> None:

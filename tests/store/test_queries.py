@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+import subprocess
 
 import duckdb
 import pyarrow.parquet as pq
@@ -33,6 +34,16 @@ def test_sql_prints_a_table_json_or_csv(one_run):
     assert one_run.cli("sql", query, "--json").json == [{"case_id": c, "width": 64} for c in ("c0", "c1")]
     assert one_run.cli("sql", query, "--csv").out == "case_id,width\r\nc0,64.0\r\nc1,64.0\r\n"
     assert one_run.cli("sql", "FROM labels", "--json").json == []
+
+
+@pytest.mark.parametrize("form", ["--csv", "--json"])
+def test_an_answer_that_a_full_disk_cuts_short_is_exit_5(one_run, form, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with open("/dev/full", "w") as full:
+        process = one_run.spawn("sql", RUNS, form, stdout=full, stderr=subprocess.PIPE)
+    complaint = process.communicate()[1]
+    assert process.returncode == 5
+    assert "No space left" in complaint
 
 
 def test_a_pivot_runs(one_run):
