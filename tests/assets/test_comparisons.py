@@ -11,6 +11,8 @@ from oloproof_pipeline.store.runs import new_run_id
 from tests.support.deployed import Service
 from tests.support.deployment import Loopback, shown
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def webhook():

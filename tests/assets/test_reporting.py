@@ -10,6 +10,8 @@ from tests.support import small
 from tests.support.deployed import Thumbnails
 from tests.support.deployment import report_decisions, shown
 
+pytestmark = pytest.mark.slow
+
 SCORER = """
     from oloproof.evaluators import evaluator
 

@@ -19,6 +19,8 @@ from oloproof_pipeline.store.tables import PROJECT_TABLES, RUN_TABLES, TAGS
 from tests.support.model_server import ModelServer
 from tests.support.projects import Catalogue
 
+pytestmark = pytest.mark.slow
+
 PRUNE = ("prune", "--keep", 1, "--yes", "--json")
 # Ends the process at its Nth rename or removal, with no clean-up.
 KILLED = """
@@ -112,7 +114,6 @@ def test_nothing_goes_unless_it_is_confirmed(project):
     assert contents(project.root) == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "left"), [(b"n\n", 3), (b"y\n", 1)])
 def test_a_terminal_is_asked(project, answer, left):
     keyboard, terminal = os.openpty()
@@ -199,7 +200,6 @@ def test_a_tagged_run_stays(project):
     assert (done["runs"], done["protected"]) == ([project.runs[1]], {project.runs[0]: "it has the tag shipped"})
 
 
-@pytest.mark.slow
 def test_what_a_stopped_run_paid_for_stays(project):
     project.draw("c0", 13)
     assert project.cli("run", "--max-judge-calls", 0).code == 5
@@ -244,7 +244,6 @@ def test_only_the_stores_own_old_partial_files_go(project):
     assert [path.exists() for path in (old, young, theirs)] == [False, True, True]
 
 
-@pytest.mark.slow
 def test_dagster_forgets_a_dropped_run(project):
     with Project(project.root) as pipeline, launch.open_instance(pipeline) as instance:
         build_definitions(project.root).resolve_job_def("catalogue_new_run").execute_in_process(instance=instance)
@@ -255,7 +254,6 @@ def test_dagster_forgets_a_dropped_run(project):
         assert instance.get_dynamic_partitions("catalogue_runs") == [kept]
 
 
-@pytest.mark.slow
 def test_prune_waits_for_a_run_at_work_and_takes_nothing_of_it(project, judge, monkeypatch):
     pruners = []
 
@@ -272,7 +270,6 @@ def test_prune_waits_for_a_run_at_work_and_takes_nothing_of_it(project, judge, m
     assert new_work(project) == {}
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_loses_nothing_that_is_kept(three_runs, tmp_path):
     # A stride that lands in each phase: the unlisting, the removal of the rows, and each cache's sweep.
     for step in itertools.count(0, 3):

@@ -14,6 +14,8 @@ from tests.support.deployed import Service
 from tests.support.deployment import Loopback
 from tests.support.projects import Catalogue
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(tmp_path):

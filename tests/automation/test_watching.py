@@ -18,6 +18,8 @@ from tests.support.media_servers import bucket
 from tests.support.model_server import Reply
 from tests.support.projects import THUMBNAILER, Catalogue
 
+pytestmark = pytest.mark.slow
+
 
 class Sensor:
     def __init__(self, project):
@@ -176,7 +178,6 @@ def test_remote_media_are_watched_without_downloading_the_unchanged(tmp_path):
         assert (sensor.settle(2), "3 remote files cannot be read" in sensor.last.message) == ([], True)
 
 
-@pytest.mark.slow
 def test_objects_in_a_bucket_are_watched_without_downloading_the_unchanged(tmp_path):
     project = Catalogue(tmp_path, size=3)
     with bucket() as store:

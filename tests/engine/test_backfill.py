@@ -5,6 +5,8 @@ import pytest
 from tests.support import small
 from tests.support.deployed import Thumbnails
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(tmp_path, judge):

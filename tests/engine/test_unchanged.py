@@ -12,6 +12,8 @@ from oloproof_pipeline.project.project import Project
 from tests.support.model_server import Reply
 from tests.support.small import ok
 
+pytestmark = pytest.mark.slow
+
 
 def repeated(folder):
     with Project(folder.root) as project:

@@ -4,6 +4,8 @@ from oloproof_pipeline.errors import ConfigError
 from oloproof_pipeline.preferences.validation import runs_in_use
 from oloproof_pipeline.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 NOT_VALIDATED, ALLOWED = (3, ["evaluator_not_validated"]), (0, ["difference_above_zero"])
 
 
@@ -58,7 +60,6 @@ def test_later_choices_and_changed_files_take_the_release_back(project, validate
     assert project.gated(new, old) == (3, ["evaluator_below_policy_bar"])
 
 
-@pytest.mark.slow
 def test_pruning_keeps_what_a_validation_rests_on(project, validated):
     newer, older = project.paint("newer", 220), project.paint("older", 90)
     assert project.cli("prune", "--keep", "2", "--yes").code == 0
