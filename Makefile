@@ -28,8 +28,9 @@ test-seeds: .venv/installed-dev bytecode
 test-newest:
 	.ci/install newest $(CODEC_TESTS)
 
+# Old packages call what their own, newest, dependencies have deprecated. The other test targets still fail on these.
 test-lowest:
-	.ci/install lowest $(CODEC_TESTS) tests/datasets tests/evaluators tests/metrics
+	.ci/install lowest -W ignore::DeprecationWarning $(CODEC_TESTS) tests/datasets tests/evaluators tests/metrics
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

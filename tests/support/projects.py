@@ -119,9 +119,10 @@ class Folder:
             return connection.execute(query, parameters).fetchall()
 
     def verdicts(self, criterion, column="status"):
-        """A column of the latest run's verdicts, by case id."""
+        """A column of the latest run's verdicts, by case id, in the dataset's order."""
         latest = "run_id = (SELECT max(run_id) FROM runs)"
-        return dict(self.sql(f"SELECT case_id, {column} FROM verdicts WHERE criterion = ? AND {latest}", criterion))
+        query = f"SELECT case_id, {column} FROM verdicts WHERE criterion = ? AND {latest} ORDER BY position"
+        return dict(self.sql(query, criterion))
 
     def label(
         self, criterion, passed=lambda case_id: True, *, by="generated", size=1000, run="latest", name="labels.csv"
