@@ -2,12 +2,24 @@
 
 import os
 import shutil
+import textwrap
 
 import pytest
 from PIL import Image
 
 from oloproof_pipeline.errors import MediaChanged, RunStopped
-from tests.support.projects import Folder
+from tests.support.projects import THUMBNAILER, Folder
+
+WAITS_FOR_THE_JUDGE = """
+    import time
+
+    def in_turn(case):
+        number = Path(case["photo"]).stem.removeprefix("c")
+        deadline = time.monotonic() + 30
+        while number != "0" and not Path("judged", number).exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return describe(case)
+"""
 
 
 def work(project, judge, **options):
@@ -182,15 +194,29 @@ def test_errors_are_never_reused(catalogue, judge):
     assert work(catalogue, judge) == (["c0"], 1)
 
 
-def test_cases_that_write_to_one_path_stop_the_run_before_any_judging(catalogue, judge):
+@pytest.mark.parametrize("streaming", [True, False])
+def test_cases_that_write_to_one_path_stop_the_run(catalogue, judge, streaming):
     catalogue.edit("app.py", 'Path("thumbs", photo.name)', 'Path("thumbs", "out.png")')
-    catalogue.configure(concurrency={"system": 1})
+    catalogue.configure(concurrency={"system": 1}, streaming=streaming)
     result = catalogue.cli("run")
-    assert (result.code, judge.calls) == (5, 0)
+    assert result.code == 5
     assert "thumbs/out.png is not the recorded content" in result.err
+    # A streamed case may reach the judge before the next one writes over its file.
+    assert streaming or judge.calls == 0
     assert catalogue.cli("gate", "latest").code == 5
     with pytest.raises(MediaChanged):
         catalogue.evaluate()
+
+
+def test_a_file_that_is_overwritten_after_it_was_judged_stops_the_run(catalogue, judge):
+    catalogue.write("app.py", textwrap.dedent(THUMBNAILER) + textwrap.dedent(WAITS_FOR_THE_JUDGE))
+    catalogue.edit("app.py", 'Path("thumbs", photo.name)', 'Path("thumbs", "out.png")')
+    catalogue.configure(system={"callable": "app:in_turn"}, concurrency={"system": 1})
+    judge.decide = lambda request: bool(catalogue.write(f"judged/{judge.calls}", ""))
+    result = catalogue.cli("run")
+    assert (result.code, judge.calls) == (5, 6)
+    assert "thumbs/out.png is not the recorded content" in result.err
+    assert catalogue.cli("gate", "latest").code == 5
 
 
 def test_a_dry_run_counts_what_a_run_then_does_and_does_none_of_it(project, judge):
