@@ -2,7 +2,7 @@ import os
 import signal
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support.model_server import ModelServer
 from tests.support.projects import Catalogue
@@ -16,7 +16,10 @@ for name in ("DAGSTER_HOME", "OLOPROOF_HOME", "OLOPROOF_PROJECT", "OLOPROOF_DEBU
 # tests start would inherit both, and never stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# The deadline and `too_slow` would fail a test because the machine was busy.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 

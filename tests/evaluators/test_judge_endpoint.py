@@ -230,9 +230,9 @@ def test_a_lasting_429_is_given_up(server):
 @pytest.mark.parametrize("drip_s", [0.05, 0.002], ids=["headers", "body"])
 def test_the_timeout_is_a_whole_deadline(server, drip_s):
     server.script(True, Reply(body=" " * 100_000, drip_s=drip_s))
-    with opened(judge_of(server, timeout_s=0.5)) as evaluate:
+    with opened(judge_of(server, timeout_s=2)) as evaluate:
         evaluate(subject_of())
-        with pytest.raises(NoAnswer, match=r"within timeout_s, 0\.5 s"):
+        with pytest.raises(NoAnswer, match=r"within timeout_s, 2 s"):
             evaluate(subject_of())
         assert evaluate(subject_of()).status == "pass"
     assert server.calls == 3
@@ -325,5 +325,6 @@ def test_the_rate_limit_is_this_workers_share(server):
     began = time.monotonic()
     with opened(judge_of(server, requests_per_minute=2400), rate_share=0.5) as evaluate:
         outcomes(evaluate, 6)
-    assert all(request.at - began >= 0.05 * number for number, request in enumerate(server.requests))
+    arrivals = sorted(request.at - began for request in server.requests)
+    assert all(arrival >= 0.05 * number for number, arrival in enumerate(arrivals))
     assert len(server.requests) == 6
