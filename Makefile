@@ -17,8 +17,10 @@ test: .venv/installed-dev bytecode
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --quiet
 
 # Needs Chromium, Redis and PostgreSQL; .ci/run installs them.
+# Many of these tests wait for a daemon, so it takes three workers to keep two cores busy.
+# A few take minutes; with worksteal, the tests queued behind them go to a free worker.
 test-slow: .venv/installed-dev bytecode
-	$(BIN)/pytest -m "slow and not model" --numprocesses auto --maxprocesses 4 --quiet
+	$(BIN)/pytest -m "slow and not model" --numprocesses 3 --dist worksteal --quiet
 
 # Many more seeds of the kill test and of the random histories than CI has time for.
 test-seeds: .venv/installed-dev bytecode
